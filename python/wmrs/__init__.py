@@ -1,0 +1,17 @@
+"""Marks language-model text and proves the mark later. Importing it loads no torch."""
+
+from wmrs._core import Error, __version__
+from wmrs._detector import Detector
+from wmrs._key import Key
+from wmrs._results import Explanation, Results, Token, Verdict
+
+__all__ = [
+    "Detector",
+    "Error",
+    "Explanation",
+    "Key",
+    "Results",
+    "Token",
+    "Verdict",
+    "__version__",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from wmrs.cli import main
+
+sys.exit(main())

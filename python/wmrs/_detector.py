@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Literal
+
+from wmrs import _core
+from wmrs._core import Error
+from wmrs._documents import Document, document
+from wmrs._key import Key, native_key
+from wmrs._results import Explanation, Results, Token, Verdict
+
+
+class Detector:
+    """Tests documents for one key's watermark. Threads can share it, and it survives pickling.
+
+    Args:
+        fpr: The largest p-value that is reported as "watermarked".
+        count: Which tokens count. Only "distinct" gives a valid p-value; "peer" (each n-gram
+            once) and "all" reproduce other tools' figures.
+        threads: The threads for a batch; all cores by default.
+        z_threshold: Decides by z above this, in place of `fpr`.
+        normalizer: Replaces the key's: "none", or any of "default", "unwrap", "unicode",
+            "homoglyphs" and "truecase", joined by commas.
+        cache_bytes: The most memory to spend on remembering a peer scheme's green lists.
+    """
+
+    def __init__(
+        self,
+        key: Key,
+        fpr: float = 1e-5,
+        count: Literal["distinct", "peer", "all"] = "distinct",
+        threads: int | None = None,
+        *,
+        z_threshold: float | None = None,
+        normalizer: str | None = None,
+        cache_bytes: int = _core.DEFAULT_CACHE_BYTES,
+    ) -> None:
+        self._key = key
+        self._options: dict[str, Any] = {
+            "fpr": fpr,
+            "count": count,
+            "threads": threads,
+            "z_threshold": z_threshold,
+            "normalizer": normalizer,
+            "cache_bytes": cache_bytes,
+        }
+        try:
+            self._native = _core.Detector(native_key(key), **self._options)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise Error(
+                "`fpr` and `z_threshold` are numbers, `count` and `normalizer` are text, `threads` "
+                f"is a whole number from 1 and `cache_bytes` one from 0 ({error})"
+            ) from None
+
+    @property
+    def key(self) -> Key:
+        return self._key
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    def detect(self, text_or_ids: Document, *, prompt: Document | None = None) -> Verdict:
+        """Tests one document. A `prompt` is context for its first tokens, and is never scored."""
+        return Verdict(*self._native.detect(document(text_or_ids), document(prompt)))
+
+    def detect_batch(self, texts_or_ids: Any, *, attention_mask: Any = None) -> Results:
+        """Tests a list of documents, the rows of a 2-D array or tensor, or an Arrow column.
+
+        Padding is skipped if it is one of the key's special tokens, or 0 in `attention_mask`.
+        """
+        # Imported late, since one detection from the command line is quicker than numpy's start.
+        import numpy as np
+
+        from wmrs._batches import batches
+
+        parts = map(self._native.detect_batch, batches(texts_or_ids, attention_mask))
+        status, *numbers = map(np.concatenate, zip(*parts, strict=True))
+        return Results(np.array(_core.STATUSES)[status], *numbers)
+
+    def explain(self, text_or_ids: Document, *, prompt: Document | None = None) -> Explanation:
+        """As `detect`, with each token's place in the text, its colour and whether it counts."""
+        given = document(text_or_ids)
+        verdict, fields = self._native.explain(given, document(prompt))
+        tokens = [
+            Token(id, start, end, None if start is None else given[start:end], score, role)
+            for id, start, end, score, role in fields
+        ]
+        return Explanation(Verdict(*verdict), tokens)
+
+    def tokenize(self, text: str | bytes) -> list[int]:
+        """The ids that the detector reads in `text`, after normalising it."""
+        return self._native.ids(document(text))
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self._options.items())
+        return f"Detector({self._key!r}{options})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Detector, **self._options), (self._key,)

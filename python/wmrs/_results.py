@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Status = Literal["watermarked", "not_detected", "too_short"]
+Role = Literal["counted", "repeat", "context", "special", "unkeyed"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a text carries a key's mark. `not_detected` says nothing about who wrote it."""
+
+    status: Status
+    p_value: float
+    """The chance of this many green tokens or more in text written without the key."""
+    log10_p: float
+    """Stays exact where `p_value` underflows to 0."""
+    z: float
+    scored: int
+    """The number of tokens that counted."""
+    score: int
+    """The number of those that are green."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self.__dict__)
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The verdicts of a batch, as one array for each field. Indexing gives a `Verdict`."""
+
+    status: NDArray[np.str_]
+    p_value: NDArray[np.float64]
+    log10_p: NDArray[np.float64]
+    z: NDArray[np.float64]
+    scored: NDArray[np.int64]
+    score: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getitem__(self, index: int) -> Verdict:
+        return Verdict(*(column[index].item() for column in self.__dict__.values()))
+
+    def __iter__(self) -> Iterator[Verdict]:
+        return map(Verdict, *(column.tolist() for column in self.__dict__.values()))
+
+    def to_dict(self) -> dict[str, NDArray[Any]]:
+        """The columns, as a data frame's constructor takes them."""
+        return dict(self.__dict__)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """One token of an `Explanation`. For input given as ids, it has no place or text."""
+
+    id: int
+    start: int | None
+    end: int | None
+    text: str | None
+    """`document[start:end]`. Tokens that each hold part of a character all show it."""
+    score: int | None
+    """1 for green, 0 for red, or None with too little context."""
+    role: Role
+
+    @property
+    def counted(self) -> bool:
+        return self.role == "counted"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A verdict and the tokens behind it. It reveals green lists: keep it as secret as the key."""
+
+    verdict: Verdict
+    tokens: list[Token]

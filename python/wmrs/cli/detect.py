@@ -1,0 +1,101 @@
+"""Test one text for a key's watermark.
+
+examples:
+  wmrs detect -k key.toml essay.txt
+  wmrs detect -k key.toml --explain essay.txt
+  cat essay.txt | wmrs detect -k key.toml --json -
+"""
+
+import argparse
+import json
+import os
+import re
+import sys
+from dataclasses import asdict
+from itertools import groupby
+
+from wmrs import Detector, Error, Explanation, Key, Verdict
+from wmrs.cli._common import add_detector_arguments, detector_options, read_text
+
+_MEANINGS = {
+    "watermarked": "this text carries the key's mark",
+    "not_detected": "no mark of this key was found, which does not show who wrote the text",
+    "too_short": "there is too little text to tell",
+}
+# Green is underlined too, for readers who cannot tell it from red.
+_COLOURED = {1: "\x1b[4;32m{}\x1b[0m", 0: "\x1b[31m{}\x1b[0m", None: "\x1b[2m{}\x1b[0m"}
+_BRACKETED = {1: "[{}]", 0: "{}", None: "{{{}}}"}
+_TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", help="the text; - is stdin")
+    add("-k", "--key", required=True, help="the key file")
+    add("--ids", action="store_true", help="the file holds token ids, not text")
+    add("--prompt", metavar="FILE", help="what came before the text; context only, never scored")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--explain", action="store_true", help="show each token's colour")
+    add("--color", choices=["auto", "always", "never"], default="auto")
+    add_detector_arguments(parser)
+
+
+def _read(name: str, as_ids: bool) -> str | list[int]:
+    text = read_text(name)
+    if not as_ids:
+        return text
+    try:
+        return [int(word) for word in re.findall(r"[^\s,;\[\]]+", text)]
+    except ValueError:
+        raise Error(
+            f"{name}: with --ids, expected whole numbers between commas or spaces"
+        ) from None
+
+
+def _painted(document: str | list[int], explanation: Explanation, colour: bool) -> str:
+    pieces, shown = [], 0
+    for token in explanation.tokens:
+        piece = f"{token.id} "
+        if isinstance(document, str):
+            piece, shown = document[shown : token.end], max(shown, token.end or 0)
+        pieces.append((token.score if token.counted else None, piece.replace("\r", "")))
+
+    styles = _COLOURED if colour else _BRACKETED
+    runs = groupby((piece for piece in pieces if piece[1]), key=lambda piece: piece[0])
+    text = "".join(
+        styles[score].format(_TERMINAL_CONTROLS.sub("\ufffd", "".join(piece for _, piece in run)))
+        for score, run in runs
+    )
+    legend = (
+        styles[1].format("green"),
+        styles[0].format("red"),
+        styles[None].format("not counted"),
+    )
+    return f"{text}\n\n{'  '.join(legend)}\n"
+
+
+def _summary(verdict: Verdict, gamma: float) -> str:
+    p_value = f"{verdict.p_value:.2g}" if verdict.p_value > 0 else f"1e{verdict.log10_p:.0f}"
+    return (
+        f"{verdict.status}: {_MEANINGS[verdict.status]}\n"
+        f"p = {p_value}, z = {verdict.z:.2f}; {verdict.score} of {verdict.scored} scored tokens "
+        f"are green, and chance gives {gamma * verdict.scored:.0f}"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    detector = Detector(Key.load(arguments.key), **detector_options(arguments))
+    document = _read(arguments.file, arguments.ids)
+    prompt = _read(arguments.prompt, arguments.ids) if arguments.prompt else None
+    explanation = detector.explain(document, prompt=prompt) if arguments.explain else None
+    verdict = explanation.verdict if explanation else detector.detect(document, prompt=prompt)
+
+    if arguments.json:
+        tokens = {"tokens": [asdict(token) for token in explanation.tokens]} if explanation else {}
+        print(json.dumps(verdict.to_dict() | tokens))
+        return
+    if explanation:
+        wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        colour = wanted if arguments.color == "auto" else arguments.color == "always"
+        sys.stdout.buffer.write(f"{_painted(document, explanation, colour)}\n".encode())
+    print(_summary(verdict, detector.key.gamma))

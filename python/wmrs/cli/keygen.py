@@ -1,0 +1,122 @@
+"""Make a key, or import another tool's settings.
+
+examples:
+  wmrs keygen --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -o key.toml
+  wmrs keygen --from-config my-model/generation_config.json --gpu A100 -o key.toml
+  wmrs keygen --scheme kgw_extended --tokenizer openai-community/gpt2 --device cpu \\
+      --secret-file secret.txt -o key.toml
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from wmrs import Error, Key, _core, _model_files, peers
+from wmrs.cli._common import given, positive, read_text
+
+_PLAIN_FIELDS = (
+    "tokenizer",
+    "gamma",
+    "delta",
+    "context_width",
+    "normalizer",
+    "device",
+    "gpu_threads",
+    "torch_version",
+    "vocab_size",
+    "prf",
+    "self_salt",
+    "select_green_tokens",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="KEY", help="the key file; never overwritten")
+    add("--scheme", choices=[*_core.SCHEMES, "tgi"], help="default: greenlist")
+    add("--tokenizer", help="a hub name, a model's folder or a tokenizer.json; needed for text")
+    add("--gamma", type=float, help="the green share of the vocabulary")
+    add("--delta", type=float, help="what marking adds to green logits")
+    add("--context-width", type=positive, help="the tokens that select a green list")
+    add("--normalizer", help="what is done to text before it is tokenized")
+
+    add = parser.add_argument_group("another tool's watermark").add_argument
+    add("--from-config", metavar="FILE", help="import a transformers generation_config.json")
+    add("--secret-file", metavar="FILE", help="its secret; - is stdin; or set WMRS_SECRET")
+    add("--device", choices=["cpu", "cuda"], help="where the model ran")
+    add("--gpu", help="the GPU that it ran on: a model such as A100, or SMs x threads: 108x2048")
+    add("--gpu-threads", type=positive, help="the same as one number")
+    add("--torch-version", help="with a GPU, if before 2.7")
+    add("--model", help="whose config.json gives the vocabulary size (default: the tokenizer's)")
+    add("--vocab-size", type=positive, help="the vocabulary size that the tool used")
+    add("--seeding-scheme", help="lm-watermarking's name, such as selfhash or minhash")
+    add("--prf", help="kgw_extended's seed function")
+    add("--self-salt", action=argparse.BooleanOptionalAction)
+    add("--select-green-tokens", action=argparse.BooleanOptionalAction)
+
+
+def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.from_config:
+        return peers.generation_config_fields(arguments.from_config)
+    if arguments.seeding_scheme:
+        fields = peers.seeding_scheme_fields(arguments.seeding_scheme)
+        if "secret" in fields:
+            raise Error("other users can see a command line; give the secret with --secret-file")
+        return fields
+    if arguments.scheme == "tgi":
+        fields = {"scheme": "kgw_simple", "secret": peers.PUBLIC_SECRET}
+        model = arguments.model or arguments.tokenizer
+        return fields | (peers.model_fields(model) if model and not arguments.vocab_size else {})
+    return {"scheme": arguments.scheme or "greenlist"}
+
+
+def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    fields = _imported_fields(arguments) | given(arguments, *_PLAIN_FIELDS)
+    if arguments.scheme not in (None, "tgi", fields["scheme"]):
+        raise Error(f"the imported settings are {fields['scheme']}, not {arguments.scheme}")
+    if arguments.gpu:
+        fields["gpu_threads"] = peers.gpu_threads(arguments.gpu)
+    if "gpu_threads" in fields:
+        fields.setdefault("device", "cuda")
+    if fields["scheme"] != "greenlist" and "device" not in fields:
+        raise Error("say where the model runs, with --device cpu or --gpu MODEL: the lists differ")
+
+    if arguments.secret_file:
+        fields["secret"] = read_text(arguments.secret_file).strip()
+    elif secret := os.environ.get("WMRS_SECRET"):
+        fields.setdefault("secret", secret)
+
+    model = arguments.model or arguments.from_config
+    if (
+        "tokenizer" not in fields
+        and model
+        and (found := _model_files.find(model, "tokenizer.json"))
+    ):
+        fields["tokenizer"] = found
+    if model and not _model_files.find(model, "config.json"):
+        model = arguments.model
+    return peers.complete(fields, model)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if Path(arguments.output).exists():
+        raise Error(
+            f"{arguments.output} exists, and a key is never overwritten; choose another name"
+        )
+    fields = _fields(arguments)
+    key = Key.from_dict(fields) if "secret" in fields else Key.generate(**fields)
+    key.save(arguments.output)
+
+    origin = "the given" if "secret" in fields else "a new"
+    notes = [f"Wrote {arguments.output}: {key.scheme} key {key.id}, with {origin} secret."]
+    if "tokenizer" in fields:
+        notes.append(
+            f"Keep {Path(arguments.output).stem}.tokenizer.json beside it, and back both up."
+        )
+    else:
+        notes.append("It has no tokenizer, so it reads only token ids.")
+    if fields.get("secret") == peers.PUBLIC_SECRET:
+        notes.append("This secret is public: anyone can forge or remove its mark.")
+    print(*notes, sep="\n", file=sys.stderr)

@@ -1,0 +1,123 @@
+"""Translates other tools' settings into the fields of a key."""
+
+import re
+from typing import Any
+
+from wmrs import _model_files
+from wmrs._core import Error
+from wmrs._model_files import Source, find, read_json
+
+PUBLIC_SECRET = "15485863"
+"""The peers' default secret, and the only one that TGI can use."""
+
+GPU_THREADS = {
+    "T4": 40 * 1024,
+    "Quadro RTX 8000": 72 * 1024,
+    "L4": 58 * 1536,
+    "A10": 72 * 1536,
+    "A10G": 80 * 1536,
+    "RTX 3090": 82 * 1536,
+    "A40": 84 * 1536,
+    "RTX A6000": 84 * 1536,
+    "V100": 80 * 2048,
+    "RTX 4090": 128 * 1536,
+    "L40": 142 * 1536,
+    "L40S": 142 * 1536,
+    "A100": 108 * 2048,
+    "H100 PCIe": 114 * 2048,
+    "H100 SXM": 132 * 2048,
+    "H200": 132 * 2048,
+}
+"""Streaming multiprocessors times threads on each."""
+
+_SEEDING_SCHEMES = {
+    "lefthash": "ff-additive_prf-1-False",
+    "simple_1": "ff-additive_prf-1-False",
+    "selfhash": "ff-anchored_minhash_prf-4-True",
+    "algorithm-3": "ff-anchored_minhash_prf-4-True",
+    "minhash": "ff-minhash_prf-4-False",
+    "skipgram": "ff-skipgram_prf-5-False",
+}
+
+
+def gpu_threads(gpu: str) -> int:
+    """The `gpu_threads` of a model such as "A100", or of "108x2048" (SMs x threads per SM)."""
+    if geometry := re.fullmatch(r"(\d+)x(\d+)", gpu):
+        return int(geometry[1]) * (int(geometry[2]) // 256) * 256
+
+    def plain(name: str) -> str:
+        return re.sub(r"nvidia|tesla|geforce|quadro|rtx|[\W_]", "", name.lower())
+
+    for name, threads in GPU_THREADS.items():
+        if plain(name) == plain(gpu):
+            return threads
+    raise Error(
+        f"`{gpu}` is not one of {', '.join(GPU_THREADS)}. For another GPU or a MIG slice, "
+        "give its SMs and threads per SM, as in 108x2048"
+    )
+
+
+def seeding_scheme_fields(name: str) -> dict[str, Any]:
+    """The `kgw_extended` fields of a lm-watermarking `seeding_scheme`, with any secret in it."""
+    pattern = r"ff-(\w+)_prf-(\d+)-(True|False)(?:-(\d+))?"
+    parts = re.fullmatch(pattern, _SEEDING_SCHEMES.get(name, name))
+    if parts is None:
+        names = ", ".join(_SEEDING_SCHEMES)
+        raise Error(f"a seeding scheme is one of {names}, or ff-<prf>_prf-<width>-<True|False>")
+    fields = {"prf": parts[1], "context_width": int(parts[2]), "self_salt": parts[3] == "True"}
+    return {"scheme": "kgw_extended", **fields, **({"secret": parts[4]} if parts[4] else {})}
+
+
+def generation_config_fields(source: Source) -> dict[str, Any]:
+    """The fields, secret included, of the watermark in a transformers generation_config.json."""
+    path = _model_files.locate(source, "generation_config.json")
+    config = read_json(path).get("watermarking_config")
+    if not isinstance(config, dict):
+        raise Error(f"{path} has no `watermarking_config`")
+    scheme = config.get("seeding_scheme", "lefthash")
+    known = {"seeding_scheme", "hashing_key", "greenlist_ratio", "bias", "context_width"}
+    if scheme not in ("lefthash", "selfhash") or not known.issuperset(config):
+        raise Error(f"{path}: its `watermarking_config` is not a lefthash or selfhash green list")
+    return {
+        "scheme": f"hf_{scheme}",
+        "secret": str(config.get("hashing_key", PUBLIC_SECRET)),
+        "gamma": config.get("greenlist_ratio", 0.25),
+        "delta": config.get("bias", 2.0),
+        "context_width": config.get("context_width", 1),
+    }
+
+
+def model_fields(model: Source) -> dict[str, Any]:
+    """What transformers and TGI take from the model's config.json."""
+    config = read_json(find(model, "config.json"))
+    text_config = {**config, **(config.get("text_config") or config.get("decoder") or {})}
+    if "vocab_size" not in text_config:
+        raise Error(
+            f"this scheme takes `vocab_size` from the model's config.json, and `{model}` has none; "
+            "name the model or give the size"
+        )
+    bos = "decoder_start_token_id" if config.get("is_encoder_decoder") else "bos_token_id"
+    return {"vocab_size": text_config["vocab_size"], "bos_id": text_config.get(bos)}
+
+
+def _tokenizer_fields(tokenizer: Source) -> dict[str, Any]:
+    """What lm-watermarking takes from the tokenizer."""
+    file = _model_files.tokenizer_file(tokenizer)
+    bos = read_json(find(tokenizer, "tokenizer_config.json")).get("bos_token")
+    bos = bos.get("content") if isinstance(bos, dict) else bos
+    return {"vocab_size": file.token_count(), "bos_id": bos and file.token_to_id(bos)}
+
+
+def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, Any]:
+    """`fields` without its Nones, and with the vocabulary that the scheme's own tool would use."""
+    fields = {name: value for name, value in fields.items() if value is not None}
+    tokenizer, family = fields.get("tokenizer"), str(fields.get("scheme")).partition("_")[0]
+    if tokenizer is not None and not isinstance(tokenizer, str) and not hasattr(tokenizer, "parts"):
+        raise Error("`tokenizer` must be a hub name or a path, such as `tokenizer.name_or_path`")
+    if "vocab_size" in fields:
+        return fields
+    if family == "hf" and (source := model or tokenizer):
+        return model_fields(source) | fields
+    if family == "kgw" and tokenizer:
+        return _tokenizer_fields(tokenizer) | fields
+    return fields

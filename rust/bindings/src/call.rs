@@ -1,0 +1,62 @@
+//! The one way into the core: without the GIL, and with every failure turned into `wmrs.Error`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use wmrs::Interrupt;
+
+pyo3::create_exception!(wmrs, Error, PyException, "Every failure that wmrs reports.");
+
+/// Up to this many bytes or ids take under a second with the slowest scheme.
+const BRIEF_SIZE: usize = 1 << 15;
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(crate) fn error(cause: impl ToString) -> PyErr {
+    Error::new_err(cause.to_string())
+}
+
+fn contained<T>(work: impl FnOnce() -> wmrs::Result<T>) -> PyResult<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| error("an internal error in wmrs; please report it with the input"))?
+        .map_err(error)
+}
+
+/// Runs work that ends soon.
+pub(crate) fn brief<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> wmrs::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(|| contained(work))
+}
+
+/// Runs work on `size` bytes or ids. Python only handles signals on its main thread, so long work
+/// moves to another while this one watches for Ctrl-C.
+pub(crate) fn interruptible<T: Send>(
+    py: Python<'_>,
+    size: usize,
+    work: impl FnOnce(&Interrupt) -> wmrs::Result<T> + Send,
+) -> PyResult<T> {
+    let interrupt = &Interrupt::default();
+    if size <= BRIEF_SIZE {
+        return brief(py, || work(interrupt));
+    }
+    py.detach(|| {
+        std::thread::scope(|scope| {
+            let (sender, receiver) = channel();
+            let worker = move || sender.send(contained(|| work(interrupt))).ok();
+            std::thread::Builder::new()
+                .spawn_scoped(scope, worker)
+                .map_err(error)?;
+            loop {
+                match receiver.recv_timeout(SIGNAL_INTERVAL) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    outcome => return outcome.map_err(error)?,
+                }
+                Python::attach(|py| py.check_signals()).inspect_err(|_| interrupt.raise())?;
+            }
+        })
+    })
+}

@@ -1,0 +1,146 @@
+//! Python's texts and ids, as the core's [`Input`].
+
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyList, PyString};
+use wmrs::Input;
+
+use crate::call::error;
+
+/// One `str`, or a `list` of ids.
+pub(crate) enum Document {
+    Text(PyBackedStr),
+    Ids(Vec<i64>),
+}
+
+impl Document {
+    pub(crate) fn new(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        if let Ok(text) = object.cast::<PyString>() {
+            let cure = "not text: the string has a lone surrogate; decode its bytes again as UTF-8";
+            return text
+                .clone()
+                .try_into()
+                .map(Self::Text)
+                .map_err(|_| error(cure));
+        }
+        let expected =
+            || error("a document must be text, or one flat sequence of integer token ids");
+        let list = object.cast::<PyList>().map_err(|_| expected())?;
+        let mut ids = Vec::with_capacity(list.len());
+        for id in list {
+            ids.push(id.extract().map_err(|_| expected())?);
+        }
+        Ok(Self::Ids(ids))
+    }
+
+    pub(crate) fn input(&self) -> Input<'_> {
+        match self {
+            Self::Text(text) => Input::Text(text),
+            Self::Ids(ids) => Input::WideIds(ids),
+        }
+    }
+}
+
+/// One buffer, cut into documents at `offsets`, as in Arrow.
+enum Values {
+    Utf8(Py<PyArray1<u8>>),
+    Ids(Py<PyArray1<u32>>),
+    WideIds(Py<PyArray1<i64>>),
+}
+
+enum Layout {
+    Separate(Vec<Document>),
+    Packed { values: Values, offsets: Vec<usize> },
+}
+
+/// A batch that borrows the caller's memory where it can.
+#[pyclass(frozen, module = "wmrs._core")]
+pub(crate) struct Documents(Layout);
+
+#[pymethods]
+impl Documents {
+    #[staticmethod]
+    fn separate(documents: &Bound<'_, PyList>) -> PyResult<Self> {
+        let convert = |(index, object): (usize, Bound<'_, PyAny>)| {
+            let named =
+                |cause: PyErr| error(format!("document {index}: {}", cause.value(object.py())));
+            Document::new(&object).map_err(named)
+        };
+        let documents = documents
+            .iter()
+            .enumerate()
+            .map(convert)
+            .collect::<PyResult<_>>()?;
+        Ok(Self(Layout::Separate(documents)))
+    }
+
+    /// `values` holds UTF-8 if its type is uint8, and otherwise uint32 or int64 ids.
+    #[staticmethod]
+    fn packed(values: &Bound<'_, PyAny>, offsets: &Bound<'_, PyArray1<i64>>) -> PyResult<Self> {
+        let values = if let Ok(bytes) = values.cast::<PyArray1<u8>>() {
+            Values::Utf8(bytes.clone().unbind())
+        } else if let Ok(ids) = values.cast::<PyArray1<u32>>() {
+            Values::Ids(ids.clone().unbind())
+        } else {
+            Values::WideIds(values.cast::<PyArray1<i64>>()?.clone().unbind())
+        };
+        let offsets = offsets
+            .to_vec()?
+            .into_iter()
+            .map(|offset| offset as usize)
+            .collect();
+        Ok(Self(Layout::Packed { values, offsets }))
+    }
+}
+
+fn cut<'a, T>(
+    values: &'a [T],
+    offsets: &[usize],
+    input: impl Fn(&'a [T]) -> Input<'a>,
+) -> PyResult<Vec<Input<'a>>> {
+    let documents = offsets
+        .windows(2)
+        .map(|ends| values.get(ends[0]..ends[1]).map(&input));
+    documents
+        .collect::<Option<_>>()
+        .ok_or_else(|| error("the batch's offsets are damaged"))
+}
+
+impl Documents {
+    pub(crate) fn with_inputs<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&[Input<'_>]) -> PyResult<T>,
+    ) -> PyResult<T> {
+        match &self.0 {
+            Layout::Separate(documents) => {
+                work(&documents.iter().map(Document::input).collect::<Vec<_>>())
+            }
+            Layout::Packed {
+                values: Values::Utf8(bytes),
+                offsets,
+            } => work(&cut(
+                bytes.bind(py).try_readonly()?.as_slice()?,
+                offsets,
+                Input::Bytes,
+            )?),
+            Layout::Packed {
+                values: Values::Ids(ids),
+                offsets,
+            } => work(&cut(
+                ids.bind(py).try_readonly()?.as_slice()?,
+                offsets,
+                Input::Ids,
+            )?),
+            Layout::Packed {
+                values: Values::WideIds(ids),
+                offsets,
+            } => work(&cut(
+                ids.bind(py).try_readonly()?.as_slice()?,
+                offsets,
+                Input::WideIds,
+            )?),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! `wmrs._core`. Each function converts its arguments, releases the GIL and calls the core.
+
+mod call;
+mod detector;
+mod functions;
+mod inputs;
+mod key;
+mod marker;
+
+use pyo3::prelude::*;
+use strum::VariantNames;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("SCHEMES", wmrs::SchemeName::VARIANTS)?;
+    module.add("STATUSES", wmrs::Status::VARIANTS)?;
+    module.add("DEFAULT_CACHE_BYTES", wmrs::limits::DEFAULT_CACHE_BYTES)?;
+    module.add("MAX_DOCUMENT_SIZE", wmrs::limits::MAX_DOCUMENT_SIZE)?;
+    module.add("Error", module.py().get_type::<call::Error>())?;
+    module.add_class::<key::PyKey>()?;
+    module.add_class::<key::PyTokenizerFile>()?;
+    module.add_class::<detector::PyDetector>()?;
+    module.add_class::<inputs::Documents>()?;
+    module.add_class::<marker::PyMarker>()?;
+    module.add_function(wrap_pyfunction!(functions::binomial_log10_tail, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::randperm, module)?)?;
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Decides which tokens of a document count.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use super::distinct::Distinct;
+use crate::key::Key;
+use crate::schemes::Scheme;
+
+/// Buffers that have grown past this many tokens are freed after use.
+const KEPT_TOKENS: usize = 1 << 20;
+
+/// Which tokens count. Only [`Count::Distinct`] gives a valid p-value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Count {
+    /// Each (seed, token) pair once, and none that involves a special token or ignores the key.
+    #[default]
+    Distinct,
+    /// Each n-gram once, as the peers' option to ignore repeats does.
+    Peer,
+    /// Every token, as the peers do by default.
+    All,
+}
+
+/// One document's ids, and the windows of them that count.
+#[derive(Default)]
+pub(super) struct Units {
+    /// The prompt's ids, then the text's.
+    pub(super) ids: Vec<u32>,
+    pub(super) prompt_len: usize,
+    /// The index in `ids` of the token that ends window 0.
+    pub(super) first: usize,
+    /// The seed of each window.
+    pub(super) seeds: Vec<u64>,
+    /// The windows that count, in no order.
+    pub(super) counted: Vec<u32>,
+    distinct: Distinct,
+}
+
+impl Units {
+    /// Lends `work` this thread's buffers, so that a short document allocates nothing.
+    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static UNITS: RefCell<Units> = RefCell::default());
+        UNITS.with_borrow_mut(|units| {
+            units.ids.clear();
+            let result = work(units);
+            if units.ids.capacity() > KEPT_TOKENS {
+                *units = Self::default();
+            }
+            result
+        })
+    }
+
+    /// The last token of each window.
+    pub(super) fn tokens(&self) -> &[u32] {
+        &self.ids[self.first..]
+    }
+
+    /// Fills in all else from `ids` and `prompt_len`.
+    pub(super) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
+        let context = scheme.context();
+        let leading_bos = self.ids.first().is_some_and(|&id| Some(id) == key.bos_id());
+        let start = self
+            .prompt_len
+            .saturating_sub(context)
+            .max(leading_bos.into());
+        self.first = (start + context).min(self.ids.len());
+        let (ids, tokens) = (&self.ids[start..], &self.ids[self.first..]);
+        scheme.seeds(ids, &mut self.seeds);
+        self.counted.clear();
+        self.counted.extend(0..self.seeds.len() as u32);
+
+        match count {
+            Count::All => {}
+            Count::Peer => {
+                let hasher = BuildHasherDefault::<DefaultHasher>::default();
+                let contexts = (0..tokens.len()).map(|at| hasher.hash_one(&ids[at..at + context]));
+                self.distinct.retain_first(
+                    &contexts.collect::<Vec<_>>(),
+                    tokens,
+                    &mut self.counted,
+                );
+            }
+            Count::Distinct => {
+                let vocabulary = key.vocabulary();
+                if vocabulary.has_special(ids) {
+                    self.counted
+                        .retain(|&at| !vocabulary.has_special(&ids[at as usize..][..=context]));
+                }
+                for unkeyed in scheme.unkeyed_seeds() {
+                    if self.seeds.contains(unkeyed) {
+                        self.counted
+                            .retain(|&at| self.seeds[at as usize] != *unkeyed);
+                    }
+                }
+                self.distinct
+                    .retain_first(&self.seeds, tokens, &mut self.counted);
+            }
+        }
+    }
+}

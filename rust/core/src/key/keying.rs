@@ -1,0 +1,201 @@
+//! The fields that each scheme adds to a key, with the defaults of the tool that it comes from.
+
+use strum::VariantNames;
+
+use super::fields::{Fields, invalid, within};
+use crate::limits::MAX_CONTEXT_WIDTH;
+use crate::rng::{Device, Gpu, TorchEra};
+use crate::schemes::greenlist::{Dialect, NativeSettings, PeerSettings, Prf};
+use crate::{Error, Result};
+
+/// The schemes, which display and parse as the names in key files.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum SchemeName {
+    /// wmrs's own green list, on AES-256.
+    Greenlist,
+    /// lm-watermarking's first scheme, and TGI's.
+    KgwSimple,
+    /// lm-watermarking's extended scheme.
+    KgwExtended,
+    /// transformers' `lefthash`.
+    HfLefthash,
+    /// transformers' `selfhash`.
+    HfSelfhash,
+}
+
+/// The secret, and all else that decides a token's colour.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Keying {
+    Native(NativeSettings),
+    Peer(PeerSettings),
+}
+
+pub(super) fn choice<T: std::str::FromStr + VariantNames>(name: &str, value: &str) -> Result<T> {
+    value
+        .parse()
+        .map_err(|_| invalid(name, format_args!("one of {}", T::VARIANTS.join(", "))))
+}
+
+pub(super) fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
+    Ok(hex::encode(bytes))
+}
+
+impl SchemeName {
+    pub(super) fn default_gamma(self) -> f64 {
+        if self == Self::KgwSimple { 0.5 } else { 0.25 }
+    }
+
+    pub(super) fn default_delta(self) -> f64 {
+        if self == Self::Greenlist { 4.0 } else { 2.0 }
+    }
+
+    /// A peer key leaves lines as they are, so that its figures match the peer's own.
+    pub(super) fn default_normalizer(self) -> &'static str {
+        if self == Self::Greenlist {
+            "default,unwrap"
+        } else {
+            "default"
+        }
+    }
+
+    pub(super) fn random_secret(self) -> Result<String> {
+        // `kgw_simple` needs secret times token to fit 64 bits, and the others a signed tensor.
+        let bits = match self {
+            Self::Greenlist => return random_hex::<32>(),
+            Self::KgwSimple => 43,
+            _ => 63,
+        };
+        // An even secret would give several tokens the same 32-bit seed.
+        let random = getrandom::u64().map_err(std::io::Error::other)?;
+        Ok((random >> (64 - bits) | 1).to_string())
+    }
+}
+
+fn context_width(fields: &mut Fields, default: u32) -> Result<usize> {
+    let width = fields.or("context_width", default)?;
+    Ok(within("context_width", width, 1..=MAX_CONTEXT_WIDTH as u32)? as usize)
+}
+
+fn device(fields: &mut Fields) -> Result<Device> {
+    let cure = "say where the model ran, \"cpu\" or \"cuda\"; their green lists are unrelated";
+    match fields
+        .required::<String>("device", cure)?
+        .to_lowercase()
+        .as_str()
+    {
+        "cpu" => return Ok(Device::Cpu),
+        "cuda" => {}
+        _ => return Err(invalid("device", "\"cpu\" or \"cuda\"")),
+    }
+    let cure = "green lists differ between GPU models; `wmrs keygen --gpu MODEL` sets it";
+    let threads: u32 = fields.required("gpu_threads", cure)?;
+    if threads == 0 || !threads.is_multiple_of(256) {
+        return Err(invalid(
+            "gpu_threads",
+            "SMs times threads per SM, a multiple of 256",
+        ));
+    }
+    let torch = TorchEra::of(&fields.or("torch_version", "2.7".to_owned())?)
+        .ok_or_else(|| invalid("torch_version", "a release from 1.10 on, such as \"2.6\""))?;
+    Ok(Device::Cuda(Gpu { threads, torch }))
+}
+
+impl Keying {
+    pub(super) fn read(
+        fields: &mut Fields,
+        scheme: SchemeName,
+        secret: &str,
+        gamma: f64,
+        vocab_size: Option<u32>,
+    ) -> Result<Self> {
+        let (prf, dialect, context_width, self_salt) = match scheme {
+            SchemeName::Greenlist => return Self::read_native(fields, secret, gamma),
+            SchemeName::KgwSimple => (Prf::Additive, Dialect::Simple, 1, false),
+            SchemeName::HfLefthash => (
+                Prf::Additive,
+                Dialect::Lefthash,
+                context_width(fields, 1)?,
+                false,
+            ),
+            SchemeName::HfSelfhash => (
+                Prf::AnchoredMinhash,
+                Dialect::Selfhash,
+                context_width(fields, 1)?,
+                true,
+            ),
+            SchemeName::KgwExtended => {
+                let prf = choice("prf", &fields.or("prf", "anchored_minhash".to_owned())?)?;
+                let width = context_width(fields, 4)?;
+                if prf == Prf::Minskipgram && width < 2 {
+                    return Err(invalid("context_width", "at least 2 for minskipgram"));
+                }
+                let self_salt = fields.or("self_salt", prf == Prf::AnchoredMinhash)?;
+                (prf, Dialect::Extended, width, self_salt)
+            }
+        };
+        let select_green_tokens = match dialect {
+            Dialect::Simple | Dialect::Extended => fields.or("select_green_tokens", true)?,
+            Dialect::Lefthash | Dialect::Selfhash => true,
+        };
+
+        let vocab_size = vocab_size.ok_or_else(|| {
+            Error::Key(format!(
+                "`vocab_size` is missing: the green lists of {scheme} depend on it"
+            ))
+        })?;
+        let green_size = (f64::from(vocab_size) * gamma) as u32;
+        if !(1..vocab_size).contains(&green_size) {
+            return Err(invalid(
+                "gamma",
+                "large enough for at least one green token",
+            ));
+        }
+
+        let seed_range = i128::from(i64::MIN)..=u64::MAX.into();
+        let secret = secret
+            .parse()
+            .ok()
+            .filter(|secret| *secret != 0 && seed_range.contains(secret));
+        let secret =
+            secret.ok_or_else(|| invalid("secret", "a non-zero decimal 64-bit integer"))?;
+        if dialect == Dialect::Simple
+            && !seed_range.contains(&(secret * i128::from(vocab_size - 1)))
+        {
+            return Err(invalid(
+                "secret",
+                "small enough that its product with any id fits 64 bits",
+            ));
+        }
+
+        Ok(Self::Peer(PeerSettings {
+            secret,
+            prf,
+            dialect,
+            context_width,
+            self_salt,
+            device: device(fields)?,
+            vocab_size,
+            green_size,
+            select_green_tokens,
+        }))
+    }
+
+    fn read_native(fields: &mut Fields, digits: &str, gamma: f64) -> Result<Self> {
+        let mut secret = [0; 32];
+        hex::decode_to_slice(digits, &mut secret)
+            .map_err(|_| invalid("secret", "64 hexadecimal digits"))?;
+        if gamma * 65536.0 < 1.0 {
+            return Err(invalid("gamma", "at least 1/65536"));
+        }
+        Ok(Self::Native(NativeSettings {
+            secret,
+            context_width: context_width(fields, 2)?,
+        }))
+    }
+}

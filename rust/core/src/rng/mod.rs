@@ -1,0 +1,47 @@
+//! PyTorch's seeded `randperm`, rebuilt bit for bit for both of its generators.
+//!
+//! A peer's green list is the start of such a permutation. Beside whole permutations, each module
+//! answers "is this token among the first k?" far faster than by shuffling.
+
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+mod mt19937;
+mod philox;
+
+pub use cuda::{Gpu, TorchEra};
+
+/// Where a torch generator runs. The two give unrelated permutations for one seed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Device {
+    /// MT19937 and a Fisher-Yates shuffle.
+    Cpu,
+    /// Philox and a sort by random keys.
+    Cuda(Gpu),
+}
+
+impl Device {
+    /// `torch.randperm(n)` on this device, just after `manual_seed(seed)`.
+    ///
+    /// # Panics
+    /// If `n` is above [`MAX_VOCAB_SIZE`](crate::limits::MAX_VOCAB_SIZE).
+    pub fn permutation(self, seed: u64, n: u32) -> Vec<u32> {
+        assert!(n <= crate::limits::MAX_VOCAB_SIZE);
+        match self {
+            Self::Cpu => cpu::permutation(seed as u32, n),
+            Self::Cuda(gpu) => cuda::Shuffle::new(gpu, n).permutation(seed),
+        }
+    }
+}
+
+/// Packs bytes that are 0 or 1 into bits, lowest bit first. `flags` holds 8 for each of `bits`.
+#[inline(always)]
+pub(crate) fn pack_flags(flags: &[u8], bits: &mut [u8]) {
+    for (byte, eight) in bits.iter_mut().zip(flags.as_chunks::<8>().0) {
+        *byte = (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn bit(bits: &[u8], index: u32) -> bool {
+    bits[index as usize / 8] >> (index % 8) & 1 == 1
+}

@@ -1,0 +1,14 @@
+//! Green lists: wmrs's own, and those of the tools that draw them with torch's generator.
+
+mod cpu_lists;
+mod cuda_lists;
+mod memo;
+mod native;
+mod peer;
+mod rows;
+mod seeding;
+mod words;
+
+pub(crate) use native::{Native, NativeSettings};
+pub(crate) use peer::{Peer, PeerSettings};
+pub(crate) use seeding::{Dialect, Prf};

@@ -1,0 +1,174 @@
+//! The green lists of lm-watermarking, transformers and TGI: one end of a seeded `randperm`.
+
+use super::cpu_lists::CpuLists;
+use super::cuda_lists::CudaLists;
+use super::seeding::{Dialect, Prf, Seeder};
+use crate::rng::Device;
+use crate::schemes::Scheme;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct PeerSettings {
+    pub(crate) secret: i128,
+    pub(crate) prf: Prf,
+    pub(crate) dialect: Dialect,
+    pub(crate) context_width: usize,
+    /// Whether a token is the last of the tokens that seed its own list.
+    pub(crate) self_salt: bool,
+    pub(crate) device: Device,
+    pub(crate) vocab_size: u32,
+    pub(crate) green_size: u32,
+    /// Whether the list is the permutation's start, and not its end.
+    pub(crate) select_green_tokens: bool,
+}
+
+/// Membership in the first k entries of each seed's permutation.
+enum Prefixes {
+    Cpu(CpuLists),
+    Cuda(CudaLists),
+}
+
+pub(crate) struct Peer {
+    settings: PeerSettings,
+    seeder: Seeder,
+    /// The bits of a seed that the generator reads.
+    seed_mask: u64,
+    unkeyed_seeds: Vec<u64>,
+    prefixes: Prefixes,
+}
+
+impl Peer {
+    pub(crate) fn new(settings: &PeerSettings, cache_bytes: usize) -> Self {
+        let &PeerSettings {
+            vocab_size: n,
+            green_size,
+            device,
+            ..
+        } = settings;
+        let k = if settings.select_green_tokens {
+            green_size
+        } else {
+            n - green_size
+        };
+        let (prefixes, seed_mask) = match device {
+            Device::Cpu => (
+                Prefixes::Cpu(CpuLists::new(n, k, cache_bytes)),
+                u32::MAX.into(),
+            ),
+            Device::Cuda(gpu) => (
+                Prefixes::Cuda(CudaLists::new(gpu, n, k, cache_bytes)),
+                u64::MAX,
+            ),
+        };
+        let seeder = Seeder::new(settings.prf, settings.dialect, settings.secret, device);
+        let unkeyed = [Some(0), seeder.unkeyed_seed(settings.context_width)];
+        Self {
+            settings: settings.clone(),
+            seeder,
+            seed_mask,
+            unkeyed_seeds: unkeyed
+                .into_iter()
+                .flatten()
+                .map(|seed| seed & seed_mask)
+                .collect(),
+            prefixes,
+        }
+    }
+}
+
+impl Scheme for Peer {
+    fn context(&self) -> usize {
+        self.settings.context_width - usize::from(self.settings.self_salt)
+    }
+
+    fn seeds(&self, ids: &[u32], seeds: &mut Vec<u64>) {
+        seeds.clear();
+        if ids.len() > self.context() {
+            let seeding = &ids[..ids.len() - usize::from(!self.settings.self_salt)];
+            self.seeder
+                .extend(seeding, self.settings.context_width, seeds);
+            seeds.iter_mut().for_each(|seed| *seed &= self.seed_mask);
+        }
+    }
+
+    fn unkeyed_seeds(&self) -> &[u64] {
+        &self.unkeyed_seeds
+    }
+
+    fn colours(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
+        match &self.prefixes {
+            Prefixes::Cpu(lists) => lists.contain(seeds, tokens, green),
+            Prefixes::Cuda(lists) => lists.contain(seeds, tokens, green),
+        }
+        // A special token may lie past the vocabulary, and is then on no list.
+        let (flip, n) = (
+            u8::from(!self.settings.select_green_tokens),
+            self.settings.vocab_size,
+        );
+        for (green, &token) in green.iter_mut().zip(tokens) {
+            *green = (*green ^ flip) & u8::from(token < n);
+        }
+    }
+
+    fn mask(&self, seed: u64, bits: &mut [u8]) {
+        match &self.prefixes {
+            Prefixes::Cpu(lists) => lists.bits(seed, bits),
+            Prefixes::Cuda(lists) => lists.bits(seed, bits),
+        }
+        if !self.settings.select_green_tokens {
+            bits.iter_mut().for_each(|byte| *byte = !*byte);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::{Gpu, TorchEra, bit};
+
+    /// Two threads share each cache, which ranges from absent through too small to ample.
+    #[test]
+    fn caches_never_change_an_answer() {
+        let gpu = Gpu {
+            threads: 512,
+            torch: TorchEra::Current,
+        };
+        for device in [Device::Cpu, Device::Cuda(gpu)] {
+            let settings = PeerSettings {
+                secret: 15485863,
+                prf: Prf::Additive,
+                dialect: Dialect::Lefthash,
+                context_width: 1,
+                self_salt: false,
+                device,
+                vocab_size: 1001,
+                green_size: 250,
+                select_green_tokens: false,
+            };
+            let lists: Vec<_> = (0..300)
+                .map(|seed| device.permutation(seed, 1001))
+                .collect();
+            for cache_bytes in [0, 1000, 20_000, 1 << 30] {
+                let scheme = Peer::new(&settings, cache_bytes);
+                let check = |random_seed| {
+                    let mut random = fastrand::Rng::with_seed(random_seed);
+                    for _ in 0..20 {
+                        let seeds: Vec<u64> = (0..500).map(|_| random.u64(..300)).collect();
+                        let tokens: Vec<u32> = (0..500).map(|_| random.u32(..1100)).collect();
+                        let (mut green, mut bits) = ([9; 500], [0; 126]);
+                        scheme.colours(&seeds, &tokens, &mut green);
+                        let expected = |seed, token| lists[seed as usize][751..].contains(&token);
+                        for at in 0..500 {
+                            assert_eq!(green[at], u8::from(expected(seeds[at], tokens[at])));
+                        }
+                        scheme.mask(seeds[0], &mut bits);
+                        assert!((0..1001).all(|t| bit(&bits, t) == expected(seeds[0], t)));
+                    }
+                };
+                std::thread::scope(|scope| {
+                    scope.spawn(|| check(1));
+                    check(2);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! How the peers turn a few tokens into a seed for torch's generator. Their overflows are part of
+//! the definition: tensors wrap at 64 bits, and Python's integers never do.
+
+use std::borrow::Cow;
+
+use once_cell::race::OnceBox;
+
+use crate::rng::Device;
+
+const TABLE_SIZE: u32 = 1_000_003;
+const FIXED_TABLE_SEED: u64 = 2_971_215_073;
+
+/// The seed functions. Those that a key can name are spelt as in lm-watermarking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Prf {
+    Additive,
+    Multiplicative,
+    Minfunc,
+    Position,
+    Skipgram,
+    AnchoredSkipgram,
+    SimpleSkip,
+    Minhash,
+    AnchoredMinhash,
+    Minskipgram,
+    Noncomm,
+}
+
+/// What sets a peer apart from lm-watermarking's extended scheme with the same [`Prf`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Extended,
+    /// The product of secret and token is the seed, unfolded.
+    Simple,
+    /// Only the last token counts, however wide the context.
+    Lefthash,
+    /// The hash table is drawn from the secret, on the model's device.
+    Selfhash,
+}
+
+pub(super) struct Seeder {
+    prf: Prf,
+    dialect: Dialect,
+    secret: i128,
+    table: Cow<'static, [u32]>,
+}
+
+/// `value` mod (2^64 - 1).
+#[inline(always)]
+fn fold(value: i128) -> u64 {
+    let size = value.unsigned_abs();
+    let (sum, carry) = (size as u64).overflowing_add((size >> 64) as u64);
+    let folded = sum + u64::from(carry);
+    let folded = if value < 0 { !folded } else { folded };
+    if folded == u64::MAX { 0 } else { folded }
+}
+
+impl Seeder {
+    pub(super) fn new(prf: Prf, dialect: Dialect, secret: i128, device: Device) -> Self {
+        static FIXED_TABLE: OnceBox<Vec<u32>> = OnceBox::new();
+        let table = match (prf, dialect) {
+            (Prf::Additive | Prf::Multiplicative | Prf::Minfunc | Prf::Position, _) => {
+                Cow::default()
+            }
+            (_, Dialect::Selfhash) => device.permutation(secret as u64, TABLE_SIZE).into(),
+            _ => FIXED_TABLE
+                .get_or_init(|| Device::Cpu.permutation(FIXED_TABLE_SEED, TABLE_SIZE).into())
+                .into(),
+        };
+        Self {
+            prf,
+            dialect,
+            secret,
+            table,
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, value: i64) -> i64 {
+        i64::from(self.table[value.rem_euclid(TABLE_SIZE.into()) as usize]) + 1
+    }
+
+    /// The seed of `width` tokens that no secret can change, other than 0.
+    pub(super) fn unkeyed_seed(&self, width: usize) -> Option<u64> {
+        use Prf::*;
+        // These hash the product of secret and token, which for token 0 has lost the secret.
+        matches!(
+            self.prf,
+            Skipgram | AnchoredSkipgram | SimpleSkip | Minhash | Minskipgram
+        )
+        .then(|| self.seed(&vec![0; width]))
+    }
+
+    /// Appends the seed of each run of `width` tokens.
+    pub(super) fn extend(&self, ids: &[u32], width: usize, seeds: &mut Vec<u64>) {
+        let last_tokens = ids[width - 1..].iter();
+        match self.dialect {
+            Dialect::Simple => {
+                seeds.extend(last_tokens.map(|&id| (self.secret as u64).wrapping_mul(id.into())));
+            }
+            Dialect::Lefthash => {
+                seeds.extend(last_tokens.map(|&id| fold(self.secret * i128::from(id))));
+            }
+            _ => seeds.extend(ids.windows(width).map(|tokens| self.seed(tokens))),
+        }
+    }
+
+    #[inline(always)]
+    fn seed(&self, tokens: &[u32]) -> u64 {
+        let wrapped_secret = self.secret as i64;
+        let times_secret = |value: i64| self.secret * i128::from(value);
+        let salted = |token: i64| self.hash(wrapped_secret.wrapping_mul(token));
+        let (first, last) = (i64::from(tokens[0]), i64::from(tokens[tokens.len() - 1]));
+        let tokens = tokens.iter().map(|&token| i64::from(token));
+        fold(match self.prf {
+            Prf::Additive => times_secret(tokens.sum()),
+            Prf::Multiplicative => times_secret(tokens.fold(1, i64::wrapping_mul)),
+            Prf::Minfunc => times_secret(tokens.fold(first, i64::min)),
+            Prf::Position => {
+                let weighted = tokens.zip(1..).map(|(token, place)| token * place);
+                wrapped_secret.wrapping_mul(weighted.sum()).into()
+            }
+            Prf::Skipgram => salted(first).into(),
+            Prf::AnchoredSkipgram => (salted(first) * salted(last)).into(),
+            Prf::SimpleSkip => tokens
+                .step_by(2)
+                .map(salted)
+                .fold(1, i64::wrapping_mul)
+                .into(),
+            Prf::Minhash => tokens.map(salted).fold(i64::MAX, i64::min).into(),
+            Prf::AnchoredMinhash => {
+                let anchor = wrapped_secret.wrapping_mul(self.hash(last));
+                let products = tokens.map(|token| anchor.wrapping_mul(self.hash(token)));
+                products.fold(i64::MAX, i64::min).into()
+            }
+            Prf::Minskipgram => {
+                // Hashes are positive, so the least product is that of the two least.
+                let keep_two = |(least, next): (i64, i64), hash: i64| {
+                    (least.min(hash), next.min(least.max(hash)))
+                };
+                let (least, next) = tokens.map(salted).fold((i64::MAX, i64::MAX), keep_two);
+                i128::from(least) * i128::from(next)
+            }
+            Prf::Noncomm => {
+                let step = |key: i64, token| {
+                    key.wrapping_mul(self.hash(key.wrapping_mul(token))) & 0xffff_ffff
+                };
+                tokens.fold(wrapped_secret, step).into()
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fold;
+
+    #[test]
+    fn fold_is_the_non_negative_remainder() {
+        let modulus = i128::from(u64::MAX);
+        let mut random = fastrand::Rng::with_seed(3);
+        let edges = [
+            0,
+            1,
+            modulus - 1,
+            modulus,
+            modulus + 1,
+            2 * modulus,
+            i128::MAX,
+        ];
+        let values = (0..2000).map(|_| random.i128(0..) >> random.u32(..127));
+        for value in values.chain(edges).flat_map(|value| [value, -value]) {
+            assert_eq!(
+                i128::from(fold(value)),
+                value.rem_euclid(modulus),
+                "{value}"
+            );
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The keyed functions. Nothing outside this module sees a secret at work.
+
+pub(crate) mod greenlist;
+
+use crate::key::{Key, Keying};
+
+/// Colours tokens. A *window* is a token with the [`context`](Scheme::context) tokens before it.
+/// Each window has a seed, and each (seed, token) pair is one coin that is green or red.
+pub(crate) trait Scheme: Send + Sync {
+    /// The number of tokens before a token that belong to its window.
+    fn context(&self) -> usize;
+
+    /// Replaces `seeds` with the seed of each window of `ids`.
+    fn seeds(&self, ids: &[u32], seeds: &mut Vec<u64>);
+
+    /// Seeds that are the same under every key, so that anyone can know their green lists.
+    fn unkeyed_seeds(&self) -> &[u64];
+
+    /// Sets `green` to 1 or 0 for each (seed, token) pair.
+    fn colours(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]);
+
+    /// Writes one bit for each token under `seed`, lowest bit first. `bits` holds at least the
+    /// key's vocabulary; its bits past the vocabulary are undefined.
+    fn mask(&self, seed: u64, bits: &mut [u8]);
+}
+
+/// The scheme of `key`, which may spend `cache_bytes` on remembering its answers.
+pub(crate) fn build(key: &Key, cache_bytes: usize) -> Box<dyn Scheme> {
+    match key.keying() {
+        Keying::Native(settings) => Box::new(greenlist::Native::new(settings, key.gamma())),
+        Keying::Peer(settings) => Box::new(greenlist::Peer::new(settings, cache_bytes)),
+    }
+}

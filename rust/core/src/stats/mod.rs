@@ -1,0 +1,5 @@
+//! Tail probabilities, in log space so that strong evidence never rounds to zero.
+
+mod binomial;
+
+pub use binomial::{binomial_ln_tail, binomial_z};

@@ -1,0 +1,10 @@
+//! From bytes to token ids, and from tokens back to places in the text.
+
+mod decode;
+mod normalize;
+mod offsets;
+mod tokenizer;
+
+pub use decode::{decode, read_file};
+pub use normalize::Normalizer;
+pub use tokenizer::{Tokenizer, TokenizerFile};

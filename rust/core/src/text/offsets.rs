@@ -1,0 +1,172 @@
+//! Finds where each token lies in its text, which the tokenizer does not report.
+
+use std::ops::Range;
+
+use tokenizers::pipeline::{Model, normalize_all};
+use unicode_normalization::char::is_combining_mark;
+
+use super::Tokenizer;
+
+/// How far past an unknown token the next known one is looked for, in bytes.
+const SEARCH_WINDOW: usize = 512;
+
+/// The text as the tokenizer's model sees it, and the characters that each byte came from.
+#[derive(Default)]
+struct SeenText {
+    bytes: Vec<u8>,
+    origins: Vec<Range<u32>>,
+}
+
+impl SeenText {
+    fn push(&mut self, text: &str, origin: Range<u32>) {
+        self.bytes.extend(text.bytes());
+        self.origins.resize(self.bytes.len(), origin);
+    }
+
+    /// The bytes from `at` on that spell `piece`. Tokenizers add, drop and rewrite white space.
+    fn spell(&self, piece: &[u8], mut at: usize) -> Option<Range<usize>> {
+        let mut start = None;
+        for byte in piece {
+            if !byte.is_ascii_whitespace() {
+                at = self.skip_space(at);
+                (self.bytes.get(at)? == byte).then_some(())?;
+            } else if !self.bytes.get(at).is_some_and(u8::is_ascii_whitespace) {
+                continue;
+            }
+            start.get_or_insert(at);
+            at += 1;
+        }
+        Some(start.unwrap_or(at)..at)
+    }
+
+    fn skip_space(&self, at: usize) -> usize {
+        at + self.bytes[at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace())
+            .count()
+    }
+
+    /// What a token that spells nothing here stands for: all up to where the next one fits.
+    fn gap(&self, at: usize, next_piece: Option<&Vec<u8>>) -> Range<usize> {
+        let (start, len) = (self.skip_space(at), self.bytes.len());
+        let fits = |end: &usize| match next_piece {
+            Some(piece) => self
+                .spell(piece, *end)
+                .is_some_and(|found| !found.is_empty()),
+            None => self.skip_space(*end) == len,
+        };
+        let ends = start + 1..=len.min(start + SEARCH_WINDOW);
+        let word_end = ends
+            .clone()
+            .find(|&end| self.bytes.get(end).is_none_or(u8::is_ascii_whitespace));
+        start..ends.clone().find(fits).or(word_end).unwrap_or(start)
+    }
+
+    fn origin(&self, bytes: &Range<usize>) -> Range<usize> {
+        let end = bytes
+            .end
+            .checked_sub(1)
+            .map_or(0, |last| self.origins[last].end);
+        let start = if bytes.is_empty() {
+            end
+        } else {
+            self.origins[bytes.start].start
+        };
+        start as usize..end as usize
+    }
+}
+
+/// The byte that a character stands for in a byte-level vocabulary, which spells the
+/// unprintable ones with the characters from U+0100 up.
+fn byte_of(spelling: char) -> u8 {
+    match u32::from(spelling) {
+        code @ 0x100..=0x120 => (code - 0x100) as u8,
+        code @ 0x121..=0x142 => (code - 0x121 + 0x7f) as u8,
+        0x143 => 0xad,
+        code => code as u8,
+    }
+}
+
+impl Tokenizer {
+    /// The characters of `text` behind each of its `ids`. Tokens that share a character overlap.
+    pub(crate) fn offsets(&self, text: &str, ids: &[u32]) -> Vec<Range<usize>> {
+        let seen = self.seen_text(text);
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        let added: std::collections::HashMap<_, _> = added.collect();
+        let piece = |id: &u32| match added.get(id) {
+            Some(token) => self.seen_text(&token.content).bytes,
+            None => self.piece(*id),
+        };
+        let mut pieces = ids.iter().map(piece).peekable();
+        let (mut offsets, mut at) = (Vec::with_capacity(ids.len()), 0);
+        while let Some(piece) = pieces.next() {
+            let found = seen
+                .spell(&piece, at)
+                .unwrap_or_else(|| seen.gap(at, pieces.peek()));
+            offsets.push(seen.origin(&found));
+            at = found.end;
+        }
+        offsets
+    }
+
+    fn seen_text(&self, text: &str) -> SeenText {
+        let mut seen = SeenText::default();
+        let (mut rest, mut index) = (text, 0);
+        while !rest.is_empty() {
+            // A letter and its accents may be composed into one character, so they go together.
+            let mut later = rest.char_indices().skip(1);
+            let end = later
+                .find(|(_, c)| !is_combining_mark(*c))
+                .map_or(rest.len(), |(at, _)| at);
+            let (cluster, after) = rest.split_at(end);
+            let next_index = index + cluster.chars().count() as u32;
+            let normalized =
+                normalize_all(self.inner.get_normalizers(), cluster).unwrap_or_default();
+            if normalized == cluster || cluster.trim_ascii().is_empty() {
+                for (c, index) in cluster.chars().zip(index..) {
+                    seen.push(&self.unmarked(c.encode_utf8(&mut [0; 4])), index..index + 1);
+                }
+            } else {
+                seen.push(&self.unmarked(&normalized), index..next_index);
+            }
+            (rest, index) = (after, next_index);
+        }
+        seen
+    }
+
+    fn is_byte_level(&self) -> bool {
+        matches!(self.inner.get_model(), Model::BPE(model) if model.is_byte_level())
+    }
+
+    /// Turns SentencePiece's mark for a space back into one.
+    fn unmarked(&self, text: &str) -> String {
+        if self.is_byte_level() {
+            text.to_owned()
+        } else {
+            text.replace('▁', " ")
+        }
+    }
+
+    /// The bytes that a token of the model spells.
+    fn piece(&self, id: u32) -> Vec<u8> {
+        let token = self.inner.id_to_token(id).unwrap_or_default();
+        let continuation = match self.inner.get_model() {
+            Model::WordPiece(model) => model.continuing_subword_prefix(),
+            _ => "",
+        };
+        let token = token
+            .strip_prefix(continuation)
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(&token);
+        let token = token.strip_suffix("</w>").unwrap_or(token);
+        if self.is_byte_level() {
+            return token.chars().map(byte_of).collect();
+        }
+        let digits = token
+            .strip_prefix("<0x")
+            .and_then(|rest| rest.strip_suffix('>'));
+        digits
+            .and_then(|digits| hex::decode(digits).ok())
+            .unwrap_or_else(|| self.unmarked(token).into())
+    }
+}

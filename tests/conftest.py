@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+from support import GPT2, native_key
+
+settings.register_profile("wmrs", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("wmrs")
+
+
+@pytest.fixture(scope="session")
+def key():
+    return native_key(tokenizer=GPT2)
+
+
+@pytest.fixture(scope="session")
+def key_file(key, tmp_path_factory):
+    path = tmp_path_factory.mktemp("key") / "key.toml"
+    key.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(GPT2)
