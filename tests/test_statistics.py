@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 
@@ -71,7 +72,7 @@ def test_a_loop_counts_once():
 def test_wide_lefthash_counts_each_pair_once():
     ids = [id for filler in range(10, 60) for id in (filler, 1, 2)]
     key = peer_key(context_width=3)
-    assert wmrs.Detector(key).detect(ids).scored == len(set(zip(ids[2:], ids[3:], strict=False)))
+    assert wmrs.Detector(key).detect(ids).scored == len(set(itertools.pairwise(ids[2:])))
 
 
 @pytest.mark.parametrize("prf", ["additive", "multiplicative", "minfunc", "skipgram", "minhash"])

@@ -9,6 +9,8 @@ import wmrs
 from hypothesis import given
 from hypothesis import strategies as st
 from support import CHAT_MODEL, GPT2, PARAGRAPH, auto_tokenizer, needs_shared, prose
+from transformers import PreTrainedTokenizerFast
+from wmrs import _model_files
 
 MODELS = [
     GPT2,
@@ -32,14 +34,23 @@ def detector_for(name):
     return wmrs.Detector(wmrs.Key.generate(name, normalizer="none"))
 
 
+@cache
+def reference(name):
+    """transformers on the model's own file. `AutoTokenizer` rebuilds some pipelines by class."""
+    return PreTrainedTokenizerFast(tokenizer_file=str(_model_files.find(name, "tokenizer.json")))
+
+
 def expected_ids(name, text):
-    return auto_tokenizer(name)(text, add_special_tokens=False).input_ids
+    return reference(name)(text, add_special_tokens=False).input_ids
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_ids_equal_transformers(name):
     for text in SAMPLES:
         assert detector_for(name).tokenize(text) == expected_ids(name, text)
+    for text in SAMPLES[:3]:
+        expected = auto_tokenizer(name)(text, add_special_tokens=False).input_ids
+        assert detector_for(name).tokenize(text) == expected
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -84,11 +95,11 @@ def test_a_sentencepiece_bpe_with_byte_fallback(tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_offsets_equal_transformers_up_to_white_space(name):
     for text in SAMPLES:
-        expected = auto_tokenizer(name)(text, add_special_tokens=False, return_offsets_mapping=True)
+        expected = reference(name)(text, add_special_tokens=False, return_offsets_mapping=True)
         tokens = detector_for(name).explain(text).tokens
         for token, (start, end) in zip(tokens, expected.offset_mapping, strict=True):
             # transformers gives a lone word-start mark the letter after it.
-            if auto_tokenizer(name).convert_ids_to_tokens(token.id) != "▁":
+            if reference(name).convert_ids_to_tokens(token.id) != "▁":
                 assert token.text.strip() == text[start:end].strip(), text
 
 

@@ -10,7 +10,15 @@ from support import SHARED_DATA, key_of, needs_shared, vectors
 from wmrs import _core
 from wmrs.embed import logits_processor
 
-FILES = ["greenlist", "kgw_simple", "kgw_extended", "tgi", "hf_lefthash", "hf_selfhash", "cuda_model"]
+FILES = [
+    "greenlist",
+    "kgw_simple",
+    "kgw_extended",
+    "tgi",
+    "hf_lefthash",
+    "hf_selfhash",
+    "cuda_model",
+]
 CASES = [case for name in FILES for case in vectors(name)]
 
 

@@ -27,5 +27,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
     module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;
     module.add_function(wrap_pyfunction!(functions::randperm, module)?)?;
-    Ok(())
+    // The module is private, and its stub need not repeat every name in a list.
+    module.delattr("__all__")
 }

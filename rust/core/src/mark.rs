@@ -144,8 +144,8 @@ impl Marker {
             self.scheme.seeds(&window, &mut one_seed);
             seeds.extend(&one_seed);
         }
-        let mut green = vec![0; tokens.len()];
-        self.scheme.colours(&seeds, &tokens, &mut green);
+        let mut green = vec![1; tokens.len()];
+        self.scheme.keep_green(&seeds, &tokens, &mut green);
         green.into_iter().map(|green| green == 1).collect()
     }
 }

@@ -6,69 +6,113 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use crate::simd::{flagged, vectorized};
+
+const BLOCK: usize = 512;
+
 pub(super) struct Distinct {
     /// Random, so that no document can be built to collide.
     salt: u64,
-    owners: Vec<u32>,
     slots: Vec<u32>,
+    owners: Vec<u32>,
     pending: Vec<u32>,
 }
 
 impl Default for Distinct {
     fn default() -> Self {
-        let salt = RandomState::new().hash_one(0);
+        let [slots, owners, pending] = Default::default();
         Self {
-            salt,
-            owners: Vec::new(),
-            slots: Vec::new(),
-            pending: Vec::new(),
+            salt: RandomState::new().hash_one(0),
+            slots,
+            owners,
+            pending,
         }
     }
 }
 
 impl Distinct {
-    fn multiplier(&mut self) -> u64 {
-        self.salt = self
-            .salt
-            .wrapping_mul(0xd134_2543_de82_ef95)
-            .wrapping_add(1);
-        (self.salt ^ self.salt >> 32) | 1
+    /// Makes room for `count` pairs, and returns a new hash from them to slots above 0.
+    fn new_round(&mut self, count: usize) -> impl Fn(u64, u32) -> u32 + use<> {
+        let size = (8 * count)
+            .clamp(1 << 12, 1 << 16)
+            .max(count)
+            .next_power_of_two();
+        if self.owners.len() <= size {
+            self.owners.resize(size + 1, 0);
+        }
+        let [a, b] = [(); 2].map(|()| {
+            self.salt = self
+                .salt
+                .wrapping_mul(0xd134_2543_de82_ef95)
+                .wrapping_add(1);
+            (self.salt ^ self.salt >> 32) | 1
+        });
+        let shift = 64 - size.ilog2();
+        move |seed, token| {
+            (seed
+                .wrapping_mul(a)
+                .wrapping_add(b.wrapping_mul(token.into()))
+                >> shift) as u32
+                + 1
+        }
     }
 
-    /// Keeps, of the ascending `positions`, the first with each pair. Their order is lost.
-    pub(super) fn retain_first(&mut self, seeds: &[u64], tokens: &[u32], positions: &mut Vec<u32>) {
-        let tokens = &tokens[..seeds.len()];
-        std::mem::swap(positions, &mut self.pending);
-        positions.resize(self.pending.len() + 1, 0);
-        let mut kept = 0;
+    /// Clears the flag of each position whose pair is at an earlier flagged position.
+    pub(super) fn clear_repeats(&mut self, seeds: &[u64], tokens: &[u32], flags: &mut [u8]) {
+        let (seeds, tokens) = (&seeds[..flags.len()], &tokens[..flags.len()]);
+        self.first_round(seeds, tokens, flags);
         while !self.pending.is_empty() {
-            let count = self.pending.len();
-            let size = (8 * count).min(1 << 16).max(count).next_power_of_two();
-            if self.owners.len() < size {
-                self.owners.resize(size, 0);
-            }
-            let (a, b, shift) = (self.multiplier(), self.multiplier(), 64 - size.ilog2());
-            self.slots.resize(count, 0);
-            let (owners, pending) = (&mut self.owners[..size], &mut self.pending[..]);
-
-            for (slot, &at) in self.slots.iter_mut().zip(&*pending).rev() {
-                let (seed, token) = (seeds[at as usize], u64::from(tokens[at as usize]));
-                *slot = (seed.wrapping_mul(a).wrapping_add(token.wrapping_mul(b)) >> shift) as u32;
-                owners[*slot as usize] = at;
-            }
-            let mut undecided = 0;
-            for (index, &slot) in self.slots.iter().enumerate() {
-                let (at, owner) = (pending[index], owners[slot as usize]);
-                positions[kept] = at;
-                kept += usize::from(owner == at);
-                pending[undecided] = at;
-                let (at, owner) = (at as usize, owner as usize);
-                undecided +=
-                    usize::from((seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]));
-            }
-            self.pending.truncate(undecided);
+            let hash = self.new_round(self.pending.len());
+            let slot = |at: u32| hash(seeds[at as usize], tokens[at as usize]) as usize;
+            let owners = &mut self.owners[..];
+            self.pending
+                .iter()
+                .rev()
+                .for_each(|&at| owners[slot(at)] = at);
+            self.pending.retain(|&at| {
+                let (owner, at) = (owners[slot(at)] as usize, at as usize);
+                let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
+                flags[at] = u8::from(is_stranger | (owner == at));
+                is_stranger
+            });
         }
-        positions.truncate(kept);
+    }
+
+    /// The round that all positions take part in, laid out for vector instructions.
+    fn first_round(&mut self, seeds: &[u64], tokens: &[u32], flags: &mut [u8]) {
+        let hash = self.new_round(flags.len());
+        self.slots.resize(flags.len(), 0);
+        let all = self.slots.iter_mut().zip(seeds).zip(tokens).zip(&*flags);
+        vectorized!(_ => for (((slot, &seed), &token), &flag) in all {
+            *slot = if flag == 1 { hash(seed, token) } else { 0 };
+        });
+        let owners = &mut self.owners[..];
+        for (at, &slot) in self.slots.iter().enumerate().rev() {
+            owners[slot as usize] = at as u32;
+        }
+
+        for (slots, start) in self.slots.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+            slots
+                .iter_mut()
+                .for_each(|slot| *slot = owners[*slot as usize]);
+            let (mut lost, mut strangers, mut count) = ([0; BLOCK], [0; BLOCK], 0);
+            let block = lost
+                .iter_mut()
+                .zip(&*slots)
+                .zip(&flags[start..])
+                .enumerate();
+            vectorized!(_ => for (offset, ((lost, &owner), flag)) in block {
+                *lost = flag & u8::from(owner != start as u32 + offset as u32);
+            });
+            for offset in flagged(&lost) {
+                let (owner, at) = (slots[offset] as usize, start + offset);
+                let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
+                flags[at] = is_stranger.into();
+                strangers[count] = at as u32;
+                count += usize::from(is_stranger);
+            }
+            self.pending.extend(&strangers[..count]);
+        }
     }
 }
 
@@ -86,13 +130,16 @@ mod tests {
                 .map(|_| random.u64(..u64::from(variety)) << 55)
                 .collect();
             let tokens: Vec<u32> = (0..len).map(|_| random.u32(..variety)).collect();
-            let mut positions: Vec<u32> = (0..len).filter(|_| random.u8(..10) > 0).collect();
+            let flags: Vec<u8> = (0..len).map(|_| u8::from(random.u8(..10) > 0)).collect();
 
-            let (mut seen, mut expected) = (std::collections::HashSet::new(), positions.clone());
-            expected.retain(|&at| seen.insert((seeds[at as usize], tokens[at as usize])));
-            distinct.retain_first(&seeds, &tokens, &mut positions);
-            positions.sort_unstable();
-            assert_eq!(positions, expected);
+            let mut seen = std::collections::HashSet::new();
+            let is_first = |at: usize| flags[at] == 1 && seen.insert((seeds[at], tokens[at]));
+            let expected: Vec<u8> = (0..len).map(is_first).map(u8::from).collect();
+            crate::simd::for_each_level(|| {
+                let mut flags = flags.clone();
+                distinct.clear_repeats(&seeds, &tokens, &mut flags);
+                assert_eq!(flags, expected);
+            });
         }
     }
 }

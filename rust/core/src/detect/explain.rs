@@ -70,18 +70,14 @@ impl Detector {
                 })
                 .collect();
 
-            let scored = &mut tokens[units.first - units.prompt_len..];
-            let windows: Vec<u32> = (0..scored.len() as u32).collect();
-            self.colour(units, &windows, interrupt, |windows, green| {
-                for (&at, &green) in windows.iter().zip(green) {
-                    scored[at as usize].green = Some(green == 1);
-                    scored[at as usize].role = self.why_uncounted(units, at as usize);
-                }
-            })?;
-            let mut score = 0;
-            for &at in &units.counted {
-                scored[at as usize].role = Role::Counted;
-                score += u64::from(scored[at as usize].green == Some(true));
+            units.green = vec![1; units.counted.len()];
+            units.colour(&*self.scheme, interrupt)?;
+            for (window, token) in tokens[units.first - units.prompt_len..]
+                .iter_mut()
+                .enumerate()
+            {
+                token.green = Some(units.green[window] == 1);
+                token.role = self.role(units, window);
             }
 
             if let Input::Text(text) = input {
@@ -93,15 +89,17 @@ impl Detector {
                 }
             }
             Ok(Explanation {
-                verdict: self.verdict(score, units),
+                verdict: self.verdict(units),
                 tokens,
             })
         })
     }
 
-    fn why_uncounted(&self, units: &Units, window: usize) -> Role {
+    fn role(&self, units: &Units, window: usize) -> Role {
         let last = units.first + window;
-        if self
+        if units.counted[window] == 1 {
+            Role::Counted
+        } else if self
             .key
             .vocabulary()
             .has_special(&units.ids[last - self.scheme.context()..=last])

@@ -14,11 +14,10 @@ use self::verdict::Threshold;
 pub use self::verdict::{Status, Verdict};
 use crate::limits::{DEFAULT_CACHE_BYTES, MAX_DOCUMENT_SIZE};
 use crate::schemes::{self, Scheme};
+use crate::simd::vectorized;
 use crate::text::{Normalizer, decode};
 use crate::{Error, Interrupt, Key, Result, parallel};
 
-/// Tokens coloured between two looks at the interrupt.
-const COLOUR_BATCH: usize = 512;
 /// The bytes or ids in one job of a batch: enough to outweigh starting a thread.
 const JOB_SIZE: usize = 1 << 15;
 
@@ -134,11 +133,9 @@ impl Detector {
     ) -> Result<Verdict> {
         Units::with(|units| {
             self.read(input, prompt, units)?;
-            let mut score = 0;
-            self.colour(units, &units.counted, interrupt, |_, green| {
-                score += u64::from(green.iter().map(|&green| u32::from(green)).sum::<u32>());
-            })?;
-            Ok(self.verdict(score, units))
+            units.green.clone_from(&units.counted);
+            units.colour(&*self.scheme, interrupt)?;
+            Ok(self.verdict(units))
         })
     }
 
@@ -213,34 +210,18 @@ impl Detector {
         Ok(())
     }
 
-    /// Hands `visit` the colours of `windows`, a batch at a time.
-    fn colour(
-        &self,
-        units: &Units,
-        windows: &[u32],
-        interrupt: &Interrupt,
-        mut visit: impl FnMut(&[u32], &[u8]),
-    ) -> Result<()> {
-        let (mut seeds, mut tokens) = ([0; COLOUR_BATCH], [0; COLOUR_BATCH]);
-        let mut green = [0; COLOUR_BATCH];
-        let all_tokens = &units.tokens()[..units.seeds.len()];
-        for windows in windows.chunks(COLOUR_BATCH) {
-            interrupt.check()?;
-            for ((seed, token), &at) in seeds.iter_mut().zip(&mut tokens).zip(windows) {
-                (*seed, *token) = (units.seeds[at as usize], all_tokens[at as usize]);
-            }
-            let count = windows.len();
-            self.scheme
-                .colours(&seeds[..count], &tokens[..count], &mut green[..count]);
-            visit(windows, &green[..count]);
-        }
-        Ok(())
-    }
-
-    fn verdict(&self, score: u64, units: &Units) -> Verdict {
+    fn verdict(&self, units: &Units) -> Verdict {
+        let add = |(score, scored): (u32, u32), (&counted, &green): (&u8, &u8)| {
+            (
+                score + u32::from(counted & green),
+                scored + u32::from(counted),
+            )
+        };
+        let (score, scored) =
+            vectorized!(_ => units.counted.iter().zip(&units.green).fold((0, 0), add));
         Verdict::new(
-            score,
-            units.counted.len() as u64,
+            score.into(),
+            scored.into(),
             self.key.gamma(),
             self.threshold,
         )

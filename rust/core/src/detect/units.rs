@@ -6,6 +6,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use super::distinct::Distinct;
 use crate::key::Key;
 use crate::schemes::Scheme;
+use crate::simd::vectorized;
+use crate::{Interrupt, Result};
+
+/// Tokens coloured between two looks at the interrupt.
+const COLOUR_BATCH: usize = 1 << 12;
 
 /// Buffers that have grown past this many tokens are freed after use.
 const KEPT_TOKENS: usize = 1 << 20;
@@ -33,8 +38,10 @@ pub(super) struct Units {
     pub(super) first: usize,
     /// The seed of each window.
     pub(super) seeds: Vec<u64>,
-    /// The windows that count, in no order.
-    pub(super) counted: Vec<u32>,
+    /// 1 for each window that counts, and 0 for the others.
+    pub(super) counted: Vec<u8>,
+    /// 1 for each window that counts and is green.
+    pub(super) green: Vec<u8>,
     distinct: Distinct,
 }
 
@@ -52,12 +59,20 @@ impl Units {
         })
     }
 
-    /// The last token of each window.
-    pub(super) fn tokens(&self) -> &[u32] {
-        &self.ids[self.first..]
+    /// Clears the flags in `green` of the windows that are red.
+    pub(super) fn colour(&mut self, scheme: &dyn Scheme, interrupt: &Interrupt) -> Result<()> {
+        let batches = self
+            .seeds
+            .chunks(COLOUR_BATCH)
+            .zip(self.ids[self.first..].chunks(COLOUR_BATCH));
+        for ((seeds, tokens), green) in batches.zip(self.green.chunks_mut(COLOUR_BATCH)) {
+            interrupt.check()?;
+            scheme.keep_green(seeds, tokens, green);
+        }
+        Ok(())
     }
 
-    /// Fills in all else from `ids` and `prompt_len`.
+    /// Fills in all but `green` from `ids` and `prompt_len`.
     pub(super) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
         let context = scheme.context();
         let leading_bos = self.ids.first().is_some_and(|&id| Some(id) == key.bos_id());
@@ -69,33 +84,33 @@ impl Units {
         let (ids, tokens) = (&self.ids[start..], &self.ids[self.first..]);
         scheme.seeds(ids, &mut self.seeds);
         self.counted.clear();
-        self.counted.extend(0..self.seeds.len() as u32);
+        self.counted.resize(self.seeds.len(), 1);
 
         match count {
             Count::All => {}
             Count::Peer => {
                 let hasher = BuildHasherDefault::<DefaultHasher>::default();
                 let contexts = (0..tokens.len()).map(|at| hasher.hash_one(&ids[at..at + context]));
-                self.distinct.retain_first(
+                self.distinct.clear_repeats(
                     &contexts.collect::<Vec<_>>(),
                     tokens,
                     &mut self.counted,
                 );
             }
             Count::Distinct => {
-                let vocabulary = key.vocabulary();
-                if vocabulary.has_special(ids) {
-                    self.counted
-                        .retain(|&at| !vocabulary.has_special(&ids[at as usize..][..=context]));
+                for at in key.vocabulary().special_positions(ids) {
+                    let windows = self.counted.iter_mut().skip(at.saturating_sub(context));
+                    windows
+                        .take(at.min(context) + 1)
+                        .for_each(|counted| *counted = 0);
                 }
                 for unkeyed in scheme.unkeyed_seeds() {
-                    if self.seeds.contains(unkeyed) {
-                        self.counted
-                            .retain(|&at| self.seeds[at as usize] != *unkeyed);
-                    }
+                    vectorized!(_ => for (counted, seed) in self.counted.iter_mut().zip(&self.seeds) {
+                        *counted &= u8::from(seed != unkeyed);
+                    });
                 }
                 self.distinct
-                    .retain_first(&self.seeds, tokens, &mut self.counted);
+                    .clear_repeats(&self.seeds, tokens, &mut self.counted);
             }
         }
     }

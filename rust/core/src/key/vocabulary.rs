@@ -8,6 +8,7 @@ pub(crate) struct Vocabulary {
     pub(crate) size: Option<u32>,
     /// One flag for each id up to the largest special one.
     special: Vec<bool>,
+    lowest_special: u32,
 }
 
 impl Vocabulary {
@@ -16,7 +17,11 @@ impl Vocabulary {
         special_ids
             .iter()
             .for_each(|&id| special[id as usize] = true);
-        Self { size, special }
+        Self {
+            size,
+            special,
+            lowest_special: special_ids.iter().copied().min().unwrap_or(0),
+        }
     }
 
     #[inline]
@@ -28,6 +33,18 @@ impl Vocabulary {
 
     pub(crate) fn has_special(&self, ids: &[u32]) -> bool {
         ids.iter().any(|&id| self.is_special(id))
+    }
+
+    pub(crate) fn special_positions(&self, ids: &[u32]) -> impl Iterator<Item = usize> {
+        // Most vocabularies keep their special ids together, and most texts have none of them.
+        let span = self.special.len() as u32 - self.lowest_special;
+        let offsets = ids.iter().map(|id| id.wrapping_sub(self.lowest_special));
+        let suspects = if vectorized!(_ => offsets.fold(u32::MAX, u32::min)) < span {
+            ids.len()
+        } else {
+            0
+        };
+        (0..suspects).filter(move |&at| self.is_special(ids[at]))
     }
 
     /// Appends `ids`, if each is in the vocabulary or special.

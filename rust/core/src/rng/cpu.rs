@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::mt19937::{LANES, Mt19937};
-use super::pack_flags;
-use crate::simd::vectorized;
+
+use crate::simd::{pack_flags, vectorized};
 
 /// From this divisor up a quotient is under 2^20, so in `f32` it is off by less than a half.
 const SMALLEST_FLOAT_DIVISOR: u32 = 4096;
@@ -38,7 +38,7 @@ fn next_partners<S: Simd>(simd: S, generator: &mut Mt19937, step: u32, n: u32) -
 #[inline(always)]
 fn fill_partners<S: Simd>(simd: S, seed: u32, n: u32, steps: u32, partners: &mut Vec<u32>) {
     partners.resize((steps as usize).next_multiple_of(LANES), 0);
-    let mut generator = Mt19937::new(seed);
+    let [mut generator] = Mt19937::seeded([seed]);
     for (lanes, step) in partners.chunks_exact_mut(LANES).zip((0..).step_by(LANES)) {
         next_partners(simd, &mut generator, step, n).store_slice(lanes);
     }
@@ -55,16 +55,24 @@ pub(crate) fn permutation(seed: u32, n: u32) -> Vec<u32> {
     entries
 }
 
-/// Whether `token` is among the first `k` entries. It follows that one token, with no array.
-pub(crate) fn is_in_prefix(seed: u32, n: u32, k: u32, token: u32) -> bool {
-    vectorized!(simd => follow(simd, seed, n, k, token))
+/// For each (seed, token) pair, whether the token is among the first `k` entries. It follows that
+/// one token through the shuffle, with no array.
+pub(crate) fn are_in_prefix(pairs: &[(u32, u32)], n: u32, k: u32) -> Vec<bool> {
+    const TOGETHER: usize = 4;
+    let mut found = Vec::with_capacity(pairs.len());
+    for pairs in pairs.chunks(TOGETHER) {
+        let seeds = std::array::from_fn(|at| pairs[at % pairs.len()].0);
+        for (generator, &(_, token)) in Mt19937::seeded::<TOGETHER>(seeds).iter_mut().zip(pairs) {
+            found.push(vectorized!(simd => follow(simd, generator, n, k, token)));
+        }
+    }
+    found
 }
 
 #[inline(always)]
-fn follow<S: Simd>(simd: S, seed: u32, n: u32, k: u32, mut position: u32) -> bool {
-    let mut generator = Mt19937::new(seed);
+fn follow<S: Simd>(simd: S, generator: &mut Mt19937, n: u32, k: u32, mut position: u32) -> bool {
     for first in (0..k).step_by(LANES) {
-        let partners = next_partners(simd, &mut generator, first, n);
+        let partners = next_partners(simd, generator, first, n);
         if position >= first + LANES as u32 && !partners.simd_eq(position).any_true() {
             continue;
         }
@@ -105,7 +113,7 @@ mod tests {
 
     /// The shuffle as torch writes it, with integer division.
     fn plain_permutation(seed: u32, n: u32) -> Vec<u32> {
-        let mut generator = Mt19937::new(seed);
+        let [mut generator] = Mt19937::seeded([seed]);
         let draws = std::iter::repeat_with(|| vectorized!(simd => generator.next(simd).to_array()));
         let mut entries: Vec<u32> = (0..n).collect();
         for (step, draw) in (0..n).zip(draws.flatten()) {
@@ -140,9 +148,9 @@ mod tests {
                     let mut bits = vec![0xff; n.div_ceil(8) as usize];
                     prefix_bits(seed, n, k, &mut bits);
                     assert!((0..n).all(|at| bit(&bits, expected[at as usize]) == (at < k)));
-                    for at in [0, k - 1, k, n - 1, random.u32(..n), random.u32(..n)] {
-                        assert_eq!(is_in_prefix(seed, n, k, expected[at as usize]), at < k);
-                    }
+                    let places = [0, k - 1, k, n - 1, random.u32(..n), random.u32(..n)];
+                    let pairs = places.map(|at| (seed, expected[at as usize]));
+                    assert_eq!(are_in_prefix(&pairs, n, k), places.map(|at| at < k));
                 });
             }
         }

@@ -3,9 +3,11 @@
 
 use std::ops::Range;
 
-use super::{pack_flags, philox};
+use fearless_simd::prelude::*;
+
+use super::philox::{self, LOW, WAYS};
 use crate::limits::MAX_VOCAB_SIZE;
-use crate::simd::vectorized;
+use crate::simd::{pack_flags, vectorized};
 use crate::stats::binomial_ln_tail;
 
 /// The GPU and torch release behind a CUDA generator.
@@ -54,7 +56,9 @@ enum Draw {
 }
 
 const ELEMENT_BITS: u32 = MAX_VOCAB_SIZE.ilog2();
-const CHUNK: usize = 512;
+pub(crate) const CHUNK: usize = 512;
+/// The keys that the widest instruction set makes at once.
+const GROUP: usize = 8 * WAYS;
 
 /// The permutations of `n` elements on one GPU.
 pub(crate) struct Shuffle {
@@ -108,104 +112,106 @@ impl Shuffle {
         }
     }
 
+    /// Fills `keys`, given the seed, thread and row of the elements from each index on.
+    /// It writes whole groups of [`GROUP`] keys.
     #[inline(always)]
-    fn key_at(&self, draw: Draw, seed: u64, thread: u64, row: u64) -> u64 {
-        let words = philox::block(
-            seed,
-            thread,
-            if draw == Draw::Narrow {
-                row / 4
-            } else {
-                row / 2
+    fn fill_keys<S: Simd>(&self, simd: S, keys: &mut [u64], place: impl Fn(usize) -> [S::u64s; 3]) {
+        let (lanes, zero) = (S::u64s::LEN, S::u64s::splat(simd, 0));
+        let narrow = u32::from(self.draw == Draw::Narrow);
+        for (group, keys) in keys.chunks_exact_mut(WAYS * lanes).enumerate() {
+            let (mut inputs, mut rows) = ([[zero; 3]; WAYS], [zero; WAYS]);
+            for way in 0..WAYS {
+                let [seed, thread, row] = place((group * WAYS + way) * lanes);
+                (inputs[way], rows[way]) = ([seed, thread & LOW, (row >> (1 + narrow)) & LOW], row);
+            }
+            for (way, words) in philox::blocks::<S>(inputs).into_iter().enumerate() {
+                let first_half = (rows[way] & (1 << narrow)).simd_eq(0);
+                let high = first_half.select(words[0], words[2]);
+                let low = first_half.select(words[1], words[3]);
+                // Each arm is the draw modulo 2^64 - 1 or 2^32 - 1, without a division.
+                let (value, modulus) = match self.draw {
+                    Draw::Wide => (high << 32 | low, u64::MAX),
+                    Draw::Folded => (((high + low) & LOW) + ((high + low) >> 32), LOW),
+                    Draw::Narrow => ((rows[way] & 1).simd_eq(0).select(high, low), LOW),
+                };
+                let key = value
+                    .simd_eq(modulus)
+                    .select(zero, value & ((1 << self.key_bits) - 1));
+                key.store_slice(&mut keys[way * lanes..][..lanes]);
+            }
+        }
+    }
+
+    /// The sort key of each of up to [`CHUNK`] elements, under the seed beside it.
+    pub(crate) fn keys(&self, seeds: &[u64], elements: &[u32]) -> [u64; CHUNK] {
+        let (mut inputs, mut keys) = ([[0; CHUNK]; 3], [0; CHUNK]);
+        let [all_seeds, threads, rows] = &mut inputs;
+        all_seeds[..seeds.len()].copy_from_slice(seeds);
+        vectorized!(_ => for ((thread, row), &element) in threads.iter_mut().zip(rows).zip(elements) {
+            *row = (u64::from(element) * self.thread_reciprocal) >> 42;
+            *thread = u64::from(element) - *row * u64::from(self.threads);
+        });
+        let count = seeds.len().next_multiple_of(GROUP);
+        vectorized!(simd => self.listed_keys(simd, &inputs, &mut keys[..count]));
+        keys
+    }
+
+    #[inline(always)]
+    fn listed_keys<S: Simd>(&self, simd: S, inputs: &[[u64; CHUNK]; 3], keys: &mut [u64]) {
+        self.fill_keys(
+            simd,
+            keys,
+            #[inline(always)]
+            |at| {
+                let lanes = at..at + S::u64s::LEN;
+                [
+                    S::u64s::from_slice(simd, &inputs[0][lanes.clone()]),
+                    S::u64s::from_slice(simd, &inputs[1][lanes.clone()]),
+                    S::u64s::from_slice(simd, &inputs[2][lanes]),
+                ]
             },
         );
-        let second_half = if draw == Draw::Narrow {
-            row & 2
-        } else {
-            row & 1
-        } != 0;
-        let (high, low) = if second_half {
-            (words[2], words[3])
-        } else {
-            (words[0], words[1])
-        };
-        // Each arm is the draw modulo 2^64 - 1 or 2^32 - 1, without a division.
-        let (value, modulus) = match draw {
-            Draw::Wide => (high << 32 | low, u64::MAX),
-            Draw::Folded => (
-                ((high + low) & 0xffff_ffff) + ((high + low) >> 32),
-                0xffff_ffff,
-            ),
-            Draw::Narrow => (if row & 1 == 0 { high } else { low }, 0xffff_ffff),
-        };
-        if value == modulus {
-            0
-        } else {
-            value & ((1 << self.key_bits) - 1)
-        }
-    }
-
-    /// The sort key of each element under the seed beside it.
-    pub(crate) fn keys(&self, seeds: &[u64], elements: &[u32], keys: &mut [u64]) {
-        vectorized!(_ => match self.draw {
-            Draw::Wide => self.keys_as(Draw::Wide, seeds, elements, keys),
-            other => self.keys_as(other, seeds, elements, keys),
-        });
-    }
-
-    #[inline(always)]
-    fn keys_as(&self, draw: Draw, seeds: &[u64], elements: &[u32], keys: &mut [u64]) {
-        for ((key, &seed), &element) in keys.iter_mut().zip(seeds).zip(elements) {
-            let row = (u64::from(element) * self.thread_reciprocal) >> 42;
-            let thread = u64::from(element) - row * u64::from(self.threads);
-            *key = self.key_at(draw, seed, thread, row);
-        }
     }
 
     /// Hands `visit` the sort keys of all elements, a chunk at a time, with the chunk's start.
+    /// A chunk is padded to whole groups with keys above every real one.
     fn for_all_keys(&self, seed: u64, mut visit: impl FnMut(u32, &[u64])) {
-        let mut buffer = [0; CHUNK];
+        let mut keys = [0; CHUNK];
         let mut start = 0;
         while start < self.n {
             let (row, thread) = (start / self.threads, start % self.threads);
             let count = (CHUNK as u32)
                 .min(self.threads - thread)
-                .min(self.n - start);
-            let keys = &mut buffer[..count as usize];
-            vectorized!(_ => match self.draw {
-                Draw::Wide => self.row_keys_as(Draw::Wide, seed, thread, row, keys),
-                other => self.row_keys_as(other, seed, thread, row, keys),
-            });
-            visit(start, keys);
-            start += count;
+                .min(self.n - start) as usize;
+            let padded = &mut keys[..count.next_multiple_of(GROUP)];
+            vectorized!(simd => self.row_keys(simd, seed, thread, row, padded));
+            padded[count..].fill(u64::MAX);
+            visit(start, padded);
+            start += count as u32;
         }
     }
 
     #[inline(always)]
-    fn row_keys_as(&self, draw: Draw, seed: u64, first: u32, row: u32, keys: &mut [u64]) {
-        for (offset, key) in keys.iter_mut().enumerate() {
-            *key = self.key_at(draw, seed, u64::from(first) + offset as u64, row.into());
-        }
+    fn row_keys<S: Simd>(&self, simd: S, seed: u64, first: u32, row: u32, keys: &mut [u64]) {
+        let threads = S::u64s::from_fn(simd, |lane| u64::from(first) + lane as u64);
+        let (seed, row) = (S::u64s::splat(simd, seed), S::u64s::splat(simd, row.into()));
+        self.fill_keys(
+            simd,
+            keys,
+            #[inline(always)]
+            |at| [seed, threads + at as u64, row],
+        );
     }
 
     /// Counts the elements whose key is below `band`, and lists those inside it as
     /// `key << ELEMENT_BITS | element`, which sorts as torch's stable sort does.
     fn survey(&self, seed: u64, band: &Range<u64>) -> (usize, Vec<u64>) {
         let (mut below, mut inside) = (0, Vec::with_capacity(4 * CHUNK));
-        let mut bits = [0; CHUNK / 8];
+        let mut picked = [0; CHUNK + GROUP];
         self.for_all_keys(seed, |start, keys| {
-            below += vectorized!(_ => {
-                flag_keys(keys, &mut bits, |key| band.contains(&key));
-                keys.iter().filter(|&&key| key < band.start).count()
-            });
-            for (word, base) in bits.as_chunks::<8>().0.iter().zip((0..).step_by(64)) {
-                let mut word = u64::from_le_bytes(*word);
-                while word != 0 {
-                    let at = base + word.trailing_zeros();
-                    inside.push(keys[at as usize] << ELEMENT_BITS | u64::from(start + at));
-                    word &= word - 1;
-                }
-            }
+            let (lower, count) = vectorized!(simd => pick(simd, keys, start, band, &mut picked));
+            below += lower;
+            inside.extend_from_slice(&picked[..count]);
         });
         (below, inside)
     }
@@ -281,8 +287,11 @@ impl Shuffle {
     /// Sets the bit of each element that `cutoff` admits, and clears the others.
     pub(crate) fn prefix_bits(&self, seed: u64, cutoff: &Cutoff, bits: &mut [u8]) {
         self.for_all_keys(seed, |start, keys| {
-            let bits = &mut bits[start as usize / 8..][..keys.len().div_ceil(8)];
-            vectorized!(_ => flag_keys(keys, bits, |key| key <= cutoff.key));
+            let mut flags = [0; CHUNK];
+            vectorized!(_ => {
+                flags.iter_mut().zip(keys).for_each(|(flag, &key)| *flag = (key <= cutoff.key).into());
+                pack_flags(&flags[..keys.len()], &mut bits[start as usize / 8..]);
+            });
         });
         for element in &cutoff.tied_outside {
             bits[*element as usize / 8] &= !(1 << (element % 8));
@@ -294,13 +303,28 @@ fn element_of(entry: u64) -> u32 {
     entry as u32 & (MAX_VOCAB_SIZE - 1)
 }
 
+/// [`Shuffle::survey`] for one chunk: how many keys are below `band`, and how many were picked.
 #[inline(always)]
-fn flag_keys(keys: &[u64], bits: &mut [u8], test: impl Fn(u64) -> bool) {
-    let mut flags = [0; CHUNK];
-    for (flag, &key) in flags.iter_mut().zip(keys) {
-        *flag = test(key).into();
+fn pick<S: Simd>(
+    simd: S,
+    keys: &[u64],
+    start: u32,
+    band: &Range<u64>,
+    picked: &mut [u64],
+) -> (usize, usize) {
+    let mut elements = S::u64s::from_fn(simd, |lane| u64::from(start) + lane as u64);
+    let (mut below, mut count) = (0, 0);
+    for keys in keys.chunks_exact(S::u64s::LEN) {
+        let keys = S::u64s::from_slice(simd, keys);
+        let inside = (keys - band.start).simd_lt(band.end - band.start);
+        (keys << ELEMENT_BITS | elements)
+            .compress(inside)
+            .store_slice(&mut picked[count..][..S::u64s::LEN]);
+        count += inside.to_bitmask().count_ones() as usize;
+        below += keys.simd_lt(band.start).to_bitmask().count_ones() as usize;
+        elements += S::u64s::LEN as u64;
     }
-    pack_flags(&flags, bits);
+    (below, count)
 }
 
 #[cfg(test)]
@@ -366,8 +390,12 @@ mod tests {
                         split_ties += cutoff.tied_outside.len();
                         let mut bits = vec![0xff; n.div_ceil(8) as usize];
                         shuffle.prefix_bits(seed, &cutoff, &mut bits);
-                        let mut keys = vec![0; n as usize];
-                        shuffle.keys(&vec![seed; n as usize], &elements, &mut keys);
+                        let keys: Vec<u64> = elements
+                            .chunks(CHUNK)
+                            .flat_map(|elements| {
+                                shuffle.keys(&vec![seed; elements.len()], elements)
+                            })
+                            .collect();
                         for (at, &element) in (0..).zip(&order) {
                             assert_eq!(bit(&bits, element), at < k);
                             assert_eq!(cutoff.admits(keys[element as usize], element), at < k);

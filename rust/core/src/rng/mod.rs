@@ -33,14 +33,6 @@ impl Device {
     }
 }
 
-/// Packs bytes that are 0 or 1 into bits, lowest bit first. `flags` holds 8 for each of `bits`.
-#[inline(always)]
-pub(crate) fn pack_flags(flags: &[u8], bits: &mut [u8]) {
-    for (byte, eight) in bits.iter_mut().zip(flags.as_chunks::<8>().0) {
-        *byte = (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    }
-}
-
 #[cfg(test)]
 pub(crate) fn bit(bits: &[u8], index: u32) -> bool {
     bits[index as usize / 8] >> (index % 8) & 1 == 1

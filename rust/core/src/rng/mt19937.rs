@@ -14,17 +14,24 @@ pub(super) struct Mt19937 {
 }
 
 impl Mt19937 {
+    /// One generator for each seed. Seeding is a long serial chain, so a few cost as much as one.
     #[inline(always)]
-    pub(super) fn new(seed: u32) -> Self {
-        let mut state = [0; WORDS + LANES];
-        let mut word = seed;
-        for (slot, next) in state[..WORDS].iter_mut().zip(1..) {
-            *slot = word;
-            word = (word ^ (word >> 30))
-                .wrapping_mul(1_812_433_253)
-                .wrapping_add(next);
+    pub(super) fn seeded<const N: usize>(mut words: [u32; N]) -> [Self; N] {
+        let mut generators = [const {
+            Self {
+                state: [0; WORDS + LANES],
+                at: 0,
+            }
+        }; N];
+        for at in 0..WORDS {
+            for (generator, word) in generators.iter_mut().zip(&mut words) {
+                generator.state[at] = *word;
+                *word = (*word ^ (*word >> 30))
+                    .wrapping_mul(1_812_433_253)
+                    .wrapping_add(at as u32 + 1);
+            }
         }
-        Self { state, at: 0 }
+        generators
     }
 
     #[inline(always)]
@@ -69,7 +76,7 @@ mod tests {
     #[test]
     fn the_ten_thousandth_output_is_the_standard_one() {
         for_each_level(|| {
-            let mut generator = Mt19937::new(5489);
+            let [mut generator] = Mt19937::seeded([5489]);
             let outputs = (0..625).map(|_| vectorized!(simd => generator.next(simd)[15]));
             assert_eq!(outputs.collect::<Vec<_>>()[624], 4_123_659_995);
         });

@@ -1,48 +1,61 @@
 //! Philox4x32-10, the block function of CUDA's generator.
 
-const LOW: u64 = 0xffff_ffff;
+use fearless_simd::prelude::*;
 
-/// The four 32-bit words that `thread` draws as its block number `block`.
+use crate::simd::vectorized;
+
+pub(super) const LOW: u64 = 0xffff_ffff;
+
+/// One vector's ten rounds are a chain of some sixty cycles, so several go side by side.
+pub(super) const WAYS: usize = 4;
+
+/// The four 32-bit words that each thread draws as its block of the given number.
 ///
-/// Words are held in 64 bits, with junk above bit 31 until the end. In a vectorised loop a round
-/// is then two widening multiplies, with no shuffling between lanes.
+/// Words are held in 64 bits, with junk above bit 31 until the end. A round is then two widening
+/// multiplies, with no shuffling between lanes.
 #[inline(always)]
-pub(super) fn block(seed: u64, thread: u64, block: u64) -> [u64; 4] {
-    let mut counter = [block, block >> 32, thread, thread >> 32];
-    let mut key = [seed, seed >> 32];
-    for _ in 0..10 {
-        let first = (counter[0] & LOW) * 0xD251_1F53;
-        let second = (counter[2] & LOW) * 0xCD9E_8D57;
-        counter = [
-            (second >> 32) ^ counter[1] ^ key[0],
-            second,
-            (first >> 32) ^ counter[3] ^ key[1],
-            first,
-        ];
-        key = [
-            key[0].wrapping_add(0x9E37_79B9),
-            key[1].wrapping_add(0xBB67_AE85),
-        ];
+pub(super) fn blocks<S: Simd>(inputs: [[S::u64s; 3]; WAYS]) -> [[S::u64s; 4]; WAYS] {
+    let mut states = [[inputs[0][0]; 6]; WAYS];
+    for (state, [seed, thread, block]) in states.iter_mut().zip(inputs) {
+        *state = [block, block >> 32, thread, thread >> 32, seed, seed >> 32];
     }
-    [
-        counter[0] & LOW,
-        counter[1] & LOW,
-        counter[2] & LOW,
-        counter[3] & LOW,
-    ]
+    // Unrolled, the compiler would put the chains one after another again.
+    for _ in 0..std::hint::black_box(10) {
+        for [a, b, c, d, low_key, high_key] in &mut states {
+            let (first, second) = ((*a & LOW) * 0xD251_1F53, (*c & LOW) * 0xCD9E_8D57);
+            (*a, *b) = ((second >> 32) ^ *b ^ *low_key, second);
+            (*c, *d) = ((first >> 32) ^ *d ^ *high_key, first);
+            (*low_key, *high_key) = (*low_key + 0x9E37_79B9, *high_key + 0xBB67_AE85);
+        }
+    }
+    let mut words = [[inputs[0][0]; 4]; WAYS];
+    for (words, [a, b, c, d, ..]) in words.iter_mut().zip(states) {
+        *words = [a & LOW, b & LOW, c & LOW, d & LOW];
+    }
+    words
+}
+
+/// A single block.
+pub(super) fn block(seed: u64, thread: u64, block: u64) -> [u64; 4] {
+    fn first_lane<S: Simd>(simd: S, input: [u64; 3]) -> [u64; 4] {
+        blocks::<S>([input.map(|value| S::u64s::splat(simd, value)); WAYS])[0].map(|word| word[0])
+    }
+    vectorized!(simd => first_lane(simd, [seed, thread, block]))
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn known_answers() {
-        assert_eq!(
-            super::block(0, 0, 0),
-            [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]
-        );
-        assert_eq!(
-            super::block(15485863, 7, 0),
-            [0xaceec936, 0xc89e55d8, 0xbf68e99c, 0x12d75772]
-        );
+        crate::simd::for_each_level(|| {
+            assert_eq!(
+                super::block(0, 0, 0),
+                [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]
+            );
+            assert_eq!(
+                super::block(15485863, 7, 0),
+                [0xaceec936, 0xc89e55d8, 0xbf68e99c, 0x12d75772]
+            );
+        });
     }
 }

@@ -16,8 +16,9 @@ pub(crate) trait Scheme: Send + Sync {
     /// Seeds that are the same under every key, so that anyone can know their green lists.
     fn unkeyed_seeds(&self) -> &[u64];
 
-    /// Sets `green` to 1 or 0 for each (seed, token) pair.
-    fn colours(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]);
+    /// Clears the flag of each (seed, token) pair that is red. Flags are 0 or 1, and no costly
+    /// work is done for those that are already 0.
+    fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]);
 
     /// Writes one bit for each token under `seed`, lowest bit first. `bits` holds at least the
     /// key's vocabulary; its bits past the vocabulary are undefined.

@@ -120,18 +120,27 @@ impl Tokenizer {
                 .map_or(rest.len(), |(at, _)| at);
             let (cluster, after) = rest.split_at(end);
             let next_index = index + cluster.chars().count() as u32;
-            let normalized =
-                normalize_all(self.inner.get_normalizers(), cluster).unwrap_or_default();
-            if normalized == cluster || cluster.trim_ascii().is_empty() {
-                for (c, index) in cluster.chars().zip(index..) {
-                    seen.push(&self.unmarked(c.encode_utf8(&mut [0; 4])), index..index + 1);
-                }
+            let whole = self.normalized(cluster);
+            let parts = cluster
+                .split_inclusive(|_| true)
+                .map(|c| self.normalized(c));
+            if parts.clone().collect::<String>() == whole {
+                parts
+                    .zip(index..)
+                    .for_each(|(part, index)| seen.push(&part, index..index + 1));
             } else {
-                seen.push(&self.unmarked(&normalized), index..next_index);
+                seen.push(&whole, index..next_index);
             }
             (rest, index) = (after, next_index);
         }
         seen
+    }
+
+    fn normalized(&self, text: &str) -> String {
+        if text.trim_ascii().is_empty() {
+            return text.to_owned();
+        }
+        self.unmarked(&normalize_all(self.inner.get_normalizers(), text).unwrap_or_default())
     }
 
     fn is_byte_level(&self) -> bool {

@@ -1,56 +1,60 @@
 //! Membership in the lists of torch's CPU generator, where every new answer costs microseconds.
 //!
-//! Seeds that keep meeting new tokens get a whole row of bits. Other answers go into a memo.
+//! Recent answers are kept, and a seed that keeps meeting new tokens gets a whole row of bits.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwapOption;
+use prefetch_index::prefetch_index;
 
+use super::answers::Answers;
 use super::memo::Memo;
-use super::rows::Rows;
+use super::peer::BATCH;
+use super::rows::{Rows, bit_of};
 use crate::rng::cpu;
+use crate::simd::flagged;
 
 /// A row costs about as much as this many single answers, so it is built at that many misses.
-const MISSES_PER_ROW: u16 = 3;
+const MISSES_PER_ROW: u16 = 5;
 /// A full store is dropped once it has turned away this many rows for each one that it holds.
 /// It then follows a corpus that changes language, and refilling adds under a tenth to the work.
 const REFUSALS_PER_RENEWAL: usize = 64;
-const BATCH: usize = 256;
 
 pub(super) struct CpuLists {
     n: u32,
     k: u32,
-    memo: Option<Memo>,
+    answers: Option<Answers>,
+    misses: Option<Memo>,
     rows: ArcSwapOption<Rows>,
     row_budget: usize,
+    /// How many seeds there can be.
+    seed_count: usize,
     refusals: AtomicUsize,
 }
 
-fn answer_key(seed: u32, token: u32) -> u64 {
-    u64::from(seed) << 32 | u64::from(token)
-}
-
-/// No token has this id, so the count of a seed's misses can share the memo.
-fn misses_key(seed: u32) -> u64 {
-    answer_key(seed, u32::MAX)
-}
-
-fn bit_of(word: &AtomicU64, token: u32) -> u8 {
-    (word.load(Relaxed) >> (token % 64)) as u8 & 1
-}
-
 impl CpuLists {
-    pub(super) fn new(n: u32, k: u32, cache_bytes: usize) -> Self {
-        let memo = Memo::within(cache_bytes);
-        let row_budget = cache_bytes - memo.as_ref().map_or(0, Memo::bytes);
-        let rows = ArcSwapOption::from_pointee(Rows::within(row_budget, n));
+    pub(super) fn new(n: u32, k: u32, one_token_seeds: bool, cache_bytes: usize) -> Self {
+        let rest = cache_bytes.checked_sub(Answers::BYTES + Memo::BYTES);
+        let (answers, misses) = (
+            rest.and_then(|_| Answers::new(n)),
+            rest.and_then(|_| Memo::new()),
+        );
+        let row_budget = rest.unwrap_or(cache_bytes);
+        let seed_count = if one_token_seeds {
+            n as usize
+        } else {
+            usize::MAX
+        };
+        let rows = ArcSwapOption::from_pointee(Rows::within(row_budget, n, seed_count));
         Self {
             n,
             k,
-            memo,
+            answers,
+            misses,
             rows,
             row_budget,
+            seed_count,
             refusals: AtomicUsize::new(0),
         }
     }
@@ -59,78 +63,76 @@ impl CpuLists {
         cpu::prefix_bits(seed as u32, self.n, self.k, bits);
     }
 
-    pub(super) fn contain(&self, seeds: &[u64], tokens: &[u32], found: &mut [u8]) {
-        let batches = seeds.chunks(BATCH).zip(tokens.chunks(BATCH));
-        for ((seeds, tokens), found) in batches.zip(found.chunks_mut(BATCH)) {
-            let rows = self.rows.load();
-            let word_of = |at: usize| {
-                rows.as_ref()?
-                    .get(seeds[at] as u32)?
-                    .get(tokens[at] as usize / 64)
-            };
+    /// Whether each pair that is `wanted` is in its list.
+    pub(super) fn contain(&self, seeds: &[u64], tokens: &[u32], wanted: &[u8]) -> [u8; BATCH] {
+        let (mut found, mut missing) = ([0; BATCH], [0; BATCH]);
+        missing[..wanted.len()].copy_from_slice(wanted);
+        if let Some(answers) = &self.answers {
+            answers.read(seeds, tokens, &mut found, &mut missing);
+        }
 
-            // Most reads miss the processor's cache. Finding all addresses first, and then
-            // reading in a loop with no branch, lets them wait for memory together.
-            let absent = AtomicU64::new(0);
-            let mut words = [&absent; BATCH];
-            let (mut missing, mut missed) = ([0; BATCH], 0);
-            for (at, slot) in words[..seeds.len()].iter_mut().enumerate() {
-                let word = word_of(at);
-                *slot = word.unwrap_or(&absent);
-                missing[missed] = at;
-                missed += usize::from(word.is_none());
+        let rows = self.rows.load();
+        let word_at = |at: usize| rows.as_ref()?.word(seeds[at] as u32, tokens[at]);
+        let mut misses = Vec::with_capacity(seeds.len() / 8);
+        misses.extend(flagged(&missing));
+        for &at in &misses {
+            match (word_at(at), &*rows) {
+                // The word is seldom in the processor's cache, so all wait for memory together.
+                (Some(word), _) => prefetch_index(std::slice::from_ref(word), 0),
+                (None, Some(rows)) => self.consider_row(rows, seeds[at] as u32),
+                (None, None) => {}
             }
-            for ((found, word), &token) in found.iter_mut().zip(words).zip(tokens) {
-                *found = bit_of(word, token);
-            }
+        }
+        let mut rowless = misses.clone();
+        rowless.retain(|&at| {
+            word_at(at)
+                .map(|word| found[at] = bit_of(word, tokens[at]))
+                .is_none()
+        });
+        let pairs: Vec<_> = rowless
+            .iter()
+            .map(|&at| (seeds[at] as u32, tokens[at]))
+            .collect();
+        for (at, is_in) in rowless
+            .into_iter()
+            .zip(cpu::are_in_prefix(&pairs, self.n, self.k))
+        {
+            found[at] = is_in.into();
+        }
 
-            let mut unknown = 0;
-            for index in 0..missed {
-                let at = missing[index];
-                let key = answer_key(seeds[at] as u32, tokens[at]);
-                let known = self.memo.as_ref().and_then(|memo| memo.get(key));
-                found[at] = known.unwrap_or(0) as u8;
-                missing[unknown] = at;
-                unknown += usize::from(known.is_none());
-            }
+        if let Some(answers) = &self.answers {
+            misses
+                .into_iter()
+                .for_each(|at| answers.write(seeds[at], tokens[at], found[at]));
+        }
+        found
+    }
 
-            for &at in missing[..unknown].iter().filter(|&&at| tokens[at] < self.n) {
-                found[at] = match word_of(at) {
-                    Some(word) => bit_of(word, tokens[at]),
-                    None => self.compute(rows.as_deref(), seeds[at] as u32, tokens[at]),
-                };
-            }
+    fn consider_row(&self, rows: &Rows, seed: u32) {
+        if !self.will_hold_every_seed(rows) && !self.has_earned_row(seed) {
+            return;
+        }
+        if !rows.is_full() {
+            let mut bits = vec![0; rows.row_bytes()];
+            self.bits(seed.into(), &mut bits);
+            rows.insert(seed, &bits);
+        } else if self.refusals.fetch_add(1, Relaxed) == REFUSALS_PER_RENEWAL * rows.capacity() {
+            self.rows
+                .store(Rows::within(self.row_budget, self.n, self.seed_count).map(Arc::new));
+            self.refusals.store(0, Relaxed);
         }
     }
 
-    fn compute(&self, rows: Option<&Rows>, seed: u32, token: u32) -> u8 {
-        if let Some(rows) = rows
-            && self.has_earned_row(seed)
-        {
-            if !rows.is_full() {
-                let mut bits = vec![0; rows.row_bytes()];
-                self.bits(seed.into(), &mut bits);
-                rows.insert(seed, &bits);
-                return bits[token as usize / 8] >> (token % 8) & 1;
-            }
-            if self.refusals.fetch_add(1, Relaxed) == REFUSALS_PER_RENEWAL * rows.capacity() {
-                self.rows
-                    .store(Rows::within(self.row_budget, self.n).map(Arc::new));
-                self.refusals.store(0, Relaxed);
-            }
-        }
-        let found = cpu::is_in_prefix(seed, self.n, self.k, token);
-        if let Some(memo) = &self.memo {
-            memo.set(answer_key(seed, token), found.into());
-        }
-        found.into()
+    /// Whether all seeds fit, and the job has proved long enough to meet most of them again.
+    fn will_hold_every_seed(&self, rows: &Rows) -> bool {
+        rows.capacity() >= self.seed_count && rows.len() > self.seed_count / 64
     }
 
     /// Counts a miss. With no memo to count in, the first seeds to come get the rows.
     fn has_earned_row(&self, seed: u32) -> bool {
-        self.memo.as_ref().is_none_or(|memo| {
-            let misses = memo.get(misses_key(seed)).unwrap_or(0) + 1;
-            memo.set(misses_key(seed), misses % MISSES_PER_ROW);
+        self.misses.as_ref().is_none_or(|memo| {
+            let misses = memo.get(seed.into()).unwrap_or(0) + 1;
+            memo.set(seed.into(), misses % MISSES_PER_ROW);
             misses >= MISSES_PER_ROW
         })
     }

@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use super::memo::Memo;
+use super::peer::BATCH;
 use crate::rng::Gpu;
 use crate::rng::cuda::Shuffle;
-
-const BATCH: usize = 256;
+use crate::simd::{flagged, vectorized};
 
 pub(super) struct CudaLists {
     shuffle: Shuffle,
@@ -30,7 +30,7 @@ impl CudaLists {
             k,
             band,
             coarsening,
-            cutoffs: Memo::within(cache_bytes),
+            cutoffs: (cache_bytes >= Memo::BYTES).then(Memo::new).flatten(),
         }
     }
 
@@ -39,23 +39,19 @@ impl CudaLists {
         self.shuffle.prefix_bits(seed, &cutoff, bits);
     }
 
-    pub(super) fn contain(&self, seeds: &[u64], tokens: &[u32], found: &mut [u8]) {
-        let (mut keys, mut close_calls) = ([0; BATCH], [0; BATCH]);
-        let batches = seeds.chunks(BATCH).zip(tokens.chunks(BATCH));
-        for ((seeds, tokens), found) in batches.zip(found.chunks_mut(BATCH)) {
-            self.shuffle.keys(seeds, tokens, &mut keys);
-            let mut close = 0;
-            for (at, (found, key)) in found.iter_mut().zip(&keys).enumerate() {
-                *found = (*key < self.band.start).into();
-                close_calls[close] = at;
-                close += usize::from(
-                    key.wrapping_sub(self.band.start) < self.band.end - self.band.start,
-                );
-            }
-            for &at in &close_calls[..close] {
-                found[at] = self.decide(seeds[at], tokens[at], keys[at]).into();
-            }
+    /// Whether each pair that is `wanted` is in its list.
+    pub(super) fn contain(&self, seeds: &[u64], tokens: &[u32], wanted: &[u8]) -> [u8; BATCH] {
+        let (mut found, mut close) = ([0; BATCH], [0; BATCH]);
+        let keys = self.shuffle.keys(seeds, tokens);
+        let all = found.iter_mut().zip(&mut close).zip(&keys).zip(wanted);
+        vectorized!(_ => for (((found, close), key), wanted) in all {
+            *found = (*key < self.band.start).into();
+            *close = wanted & u8::from(self.band.contains(key));
+        });
+        for at in flagged(&close) {
+            found[at] = self.decide(seeds[at], tokens[at], keys[at]).into();
         }
+        found
     }
 
     fn coarse(&self, key: u64) -> u16 {

@@ -1,5 +1,6 @@
 //! Green lists: wmrs's own, and those of the tools that draw them with torch's generator.
 
+mod answers;
 mod cpu_lists;
 mod cuda_lists;
 mod memo;

@@ -3,9 +3,8 @@
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes256Enc, Block};
 
-use crate::rng::pack_flags;
 use crate::schemes::Scheme;
-use crate::simd::vectorized;
+use crate::simd::{pack_flags, vectorized};
 
 /// This many tokens fit into a seed as they are; further ones are chained in through the cipher.
 const PACKED_TOKENS: usize = 3;
@@ -95,7 +94,7 @@ impl Scheme for Native {
         &[]
     }
 
-    fn colours(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
+    fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let mut blocks = [[0; 16]; BATCH];
         let batches = seeds.chunks(BATCH).zip(tokens.chunks(BATCH));
         for ((seeds, tokens), green) in batches.zip(green.chunks_mut(BATCH)) {
@@ -106,7 +105,7 @@ impl Scheme for Native {
             vectorized!(_ => self.encrypt(Purpose::Colour, inputs, &mut blocks));
             for ((green, block), &token) in green.iter_mut().zip(&blocks).zip(tokens) {
                 let lane = block.as_chunks::<2>().0[token as usize % 8];
-                *green = (u16::from_le_bytes(lane) < self.threshold).into();
+                *green &= u8::from(u16::from_le_bytes(lane) < self.threshold);
             }
         }
     }
@@ -147,9 +146,9 @@ mod tests {
                 let mut seeds = Vec::new();
                 scheme.seeds(&[9, 8, 7, 6, 5, 4][..=context_width], &mut seeds);
                 let tokens: Vec<u32> = (0..5000).collect();
-                let (mut bits, mut green) = (vec![0; 625], vec![0; 5000]);
+                let (mut bits, mut green) = (vec![0; 625], vec![1; 5000]);
                 scheme.mask(seeds[0], &mut bits);
-                scheme.colours(&[seeds[0]; 5000], &tokens, &mut green);
+                scheme.keep_green(&[seeds[0]; 5000], &tokens, &mut green);
                 assert!(
                     tokens
                         .iter()

@@ -5,6 +5,10 @@ use super::cuda_lists::CudaLists;
 use super::seeding::{Dialect, Prf, Seeder};
 use crate::rng::Device;
 use crate::schemes::Scheme;
+use crate::simd::vectorized;
+
+/// The most pairs that the lists are asked about at once.
+pub(super) const BATCH: usize = crate::rng::cuda::CHUNK;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct PeerSettings {
@@ -49,9 +53,10 @@ impl Peer {
         } else {
             n - green_size
         };
+        let one_token_seeds = settings.context_width == 1 || settings.dialect == Dialect::Lefthash;
         let (prefixes, seed_mask) = match device {
             Device::Cpu => (
-                Prefixes::Cpu(CpuLists::new(n, k, cache_bytes)),
+                Prefixes::Cpu(CpuLists::new(n, k, one_token_seeds, cache_bytes)),
                 u32::MAX.into(),
             ),
             Device::Cuda(gpu) => (
@@ -86,7 +91,7 @@ impl Scheme for Peer {
             let seeding = &ids[..ids.len() - usize::from(!self.settings.self_salt)];
             self.seeder
                 .extend(seeding, self.settings.context_width, seeds);
-            seeds.iter_mut().for_each(|seed| *seed &= self.seed_mask);
+            vectorized!(_ => seeds.iter_mut().for_each(|seed| *seed &= self.seed_mask));
         }
     }
 
@@ -94,18 +99,23 @@ impl Scheme for Peer {
         &self.unkeyed_seeds
     }
 
-    fn colours(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
-        match &self.prefixes {
-            Prefixes::Cpu(lists) => lists.contain(seeds, tokens, green),
-            Prefixes::Cuda(lists) => lists.contain(seeds, tokens, green),
-        }
-        // A special token may lie past the vocabulary, and is then on no list.
+    fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let (flip, n) = (
             u8::from(!self.settings.select_green_tokens),
             self.settings.vocab_size,
         );
-        for (green, &token) in green.iter_mut().zip(tokens) {
-            *green = (*green ^ flip) & u8::from(token < n);
+        let batches = seeds.chunks(BATCH).zip(tokens.chunks(BATCH));
+        for ((seeds, tokens), green) in batches.zip(green.chunks_mut(BATCH)) {
+            // A special token may lie past the vocabulary, and is then on no list.
+            vectorized!(_ => green.iter_mut().zip(tokens).for_each(|(green, &token)| *green &= u8::from(token < n)));
+            let found = match &self.prefixes {
+                Prefixes::Cpu(lists) => lists.contain(seeds, tokens, green),
+                Prefixes::Cuda(lists) => lists.contain(seeds, tokens, green),
+            };
+            green
+                .iter_mut()
+                .zip(found)
+                .for_each(|(green, found)| *green &= found ^ flip);
         }
     }
 
@@ -147,15 +157,15 @@ mod tests {
             let lists: Vec<_> = (0..300)
                 .map(|seed| device.permutation(seed, 1001))
                 .collect();
-            for cache_bytes in [0, 1000, 20_000, 1 << 30] {
+            for cache_bytes in [0, 1000, 20_000, (12 << 20) + 20_000, 1 << 30] {
                 let scheme = Peer::new(&settings, cache_bytes);
                 let check = |random_seed| {
                     let mut random = fastrand::Rng::with_seed(random_seed);
                     for _ in 0..20 {
                         let seeds: Vec<u64> = (0..500).map(|_| random.u64(..300)).collect();
                         let tokens: Vec<u32> = (0..500).map(|_| random.u32(..1100)).collect();
-                        let (mut green, mut bits) = ([9; 500], [0; 126]);
-                        scheme.colours(&seeds, &tokens, &mut green);
+                        let (mut green, mut bits) = ([1; 500], [0; 126]);
+                        scheme.keep_green(&seeds, &tokens, &mut green);
                         let expected = |seed, token| lists[seed as usize][751..].contains(&token);
                         for at in 0..500 {
                             assert_eq!(green[at], u8::from(expected(seeds[at], tokens[at])));

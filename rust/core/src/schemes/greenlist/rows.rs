@@ -23,11 +23,18 @@ pub(super) struct Rows {
     claimed: AtomicUsize,
 }
 
+pub(super) fn bit_of(word: &AtomicU64, token: u32) -> u8 {
+    (word.load(Relaxed) >> (token % 64)) as u8 & 1
+}
+
 impl Rows {
-    /// A store for rows of `bits` bits, if `bytes` are enough for one.
-    pub(super) fn within(bytes: usize, bits: u32) -> Option<Self> {
+    /// A store for rows of `bits` bits under up to `seeds` seeds, if `bytes` are enough for one.
+    pub(super) fn within(bytes: usize, bits: u32, seeds: usize) -> Option<Self> {
         let row_words = bits.div_ceil(64) as usize;
-        let capacity = (bytes / (8 * row_words + INDEX_BYTES_PER_ROW)).min(MAX_ROWS);
+        // Two threads that race for one seed use up two rows.
+        let capacity = (bytes / (8 * row_words + INDEX_BYTES_PER_ROW))
+            .min(seeds.saturating_mul(2))
+            .min(MAX_ROWS);
         (capacity > 0).then_some(())?;
         Some(Self {
             index: Words::zeroed((2 * capacity).next_power_of_two())?,
@@ -48,8 +55,12 @@ impl Rows {
         8 * self.row_words
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.claimed.load(Relaxed)
+    }
+
     pub(super) fn is_full(&self) -> bool {
-        self.claimed.load(Relaxed) >= self.capacity
+        self.len() >= self.capacity
     }
 
     #[inline]
@@ -65,11 +76,12 @@ impl Rows {
     }
 
     #[inline]
-    pub(super) fn get(&self, seed: u32) -> Option<&[AtomicU64]> {
+    pub(super) fn word(&self, seed: u32, token: u32) -> Option<&AtomicU64> {
         let mut entries = self.slots(seed).map(|slot| slot.load(Acquire));
         let entry = entries.find(|&entry| entry >> 32 == u64::from(seed) || entry == 0)?;
         let row = (entry as u32).checked_sub(1)? as usize;
-        Some(self.place(self.slabs[row >> SLAB_BITS].get()?, row))
+        self.place(self.slabs[row >> SLAB_BITS].get()?, row)
+            .get(token as usize / 64)
     }
 
     /// Stores [`row_bytes`](Self::row_bytes) bytes under `seed`, if there is room.
@@ -78,12 +90,7 @@ impl Rows {
         (row < self.capacity).then_some(())?;
         let new_slab = || {
             let rows = (self.capacity - (row >> SLAB_BITS << SLAB_BITS)).min(1 << SLAB_BITS);
-            let slab = Words::zeroed(rows * self.row_words).ok_or(())?;
-            // Zeroing a huge page takes as long as a short text does.
-            if row >> SLAB_BITS > 0 {
-                slab.prefer_huge_pages();
-            }
-            Ok::<_, ()>(Box::new(slab))
+            Words::zeroed(rows * self.row_words).map(Box::new).ok_or(())
         };
         let slab = self.slabs[row >> SLAB_BITS]
             .get_or_try_init(new_slab)

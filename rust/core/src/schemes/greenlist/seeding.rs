@@ -5,7 +5,9 @@ use std::borrow::Cow;
 
 use once_cell::race::OnceBox;
 
+use crate::limits::MAX_VOCAB_SIZE;
 use crate::rng::Device;
+use crate::simd::vectorized;
 
 const TABLE_SIZE: u32 = 1_000_003;
 const FIXED_TABLE_SEED: u64 = 2_971_215_073;
@@ -95,9 +97,16 @@ impl Seeder {
     /// Appends the seed of each run of `width` tokens.
     pub(super) fn extend(&self, ids: &[u32], width: usize, seeds: &mut Vec<u64>) {
         let last_tokens = ids[width - 1..].iter();
+        let unsigned = self.secret as u64;
+        let never_folds = self.secret > 0 && unsigned < u64::MAX / u64::from(MAX_VOCAB_SIZE);
         match self.dialect {
-            Dialect::Simple => {
-                seeds.extend(last_tokens.map(|&id| (self.secret as u64).wrapping_mul(id.into())));
+            Dialect::Simple | Dialect::Lefthash
+                if self.dialect == Dialect::Simple || never_folds =>
+            {
+                vectorized!(_ => seeds.extend(last_tokens.map(|&id| unsigned.wrapping_mul(id.into()))));
+            }
+            Dialect::Lefthash if self.secret > 0 => {
+                seeds.extend(last_tokens.map(|&id| fold(i128::from(unsigned) * i128::from(id))));
             }
             Dialect::Lefthash => {
                 seeds.extend(last_tokens.map(|&id| fold(self.secret * i128::from(id))));

@@ -51,8 +51,8 @@ struct Word<'a> {
     text: &'a str,
     /// The word's letters in each alphabet.
     letters: [usize; 3],
-    /// The alphabets that the word uses and could be written in entirely.
-    readings: [bool; 3],
+    /// Whether each alphabet could spell the whole word.
+    fits: [bool; 3],
 }
 
 impl<'a> Word<'a> {
@@ -61,18 +61,14 @@ impl<'a> Word<'a> {
         text.chars()
             .filter_map(alphabet_of)
             .for_each(|alphabet| letters[alphabet] += 1);
-        let readings =
-            [0, 1, 2].map(|alphabet| letters[alphabet] > 0 && Self::fits(text, alphabet));
+        let fits =
+            [0, 1, 2].map(|alphabet| text.chars().all(|letter| twin(letter, alphabet).is_some()));
         Self {
             at,
             text,
             letters,
-            readings,
+            fits,
         }
-    }
-
-    fn fits(text: &str, alphabet: usize) -> bool {
-        text.chars().all(|letter| twin(letter, alphabet).is_some())
     }
 
     fn is_mixed(&self) -> bool {
@@ -81,24 +77,49 @@ impl<'a> Word<'a> {
 
     /// The word's alphabet, if no other could spell it.
     fn certain_alphabet(&self) -> Option<usize> {
-        let mut possible = (0..3).filter(|&alphabet| Self::fits(self.text, alphabet));
+        let mut possible = (0..3).filter(|&alphabet| self.fits[alphabet]);
         possible.next().filter(|_| possible.next().is_none())
+    }
+
+    /// The alphabet to write a mixed word in: the text's main one, or else one that most of the
+    /// word is in. Symbols such as κB and ΔT have neither.
+    fn repair(&self, main: usize) -> Option<usize> {
+        let length: usize = self.letters.iter().sum();
+        let mostly = (0..3).filter(|&alphabet| self.letters[alphabet] > (length / 2).max(2));
+        let mut choices = [main].into_iter().chain(mostly);
+        choices.find(|&alphabet| self.is_mixed() && self.fits[alphabet])
     }
 }
 
 pub(super) fn edits(text: &str) -> Vec<Edit> {
     let mut edits = Vec::new();
-    if sites(text, may_mix).is_empty() {
+    let sites = sites(text, may_mix);
+    let is_letter = |c| alphabet_of(c).is_some();
+    // Most sites are in symbols that no alphabet can spell, so the whole text is seldom read.
+    let mut checked = 0;
+    let is_repairable = |&at: &usize| {
+        at >= checked && {
+            let start = text[..at].trim_end_matches(is_letter).len();
+            checked = text.len() - text[at..].trim_start_matches(is_letter).len();
+            Word::new((start, &text[start..checked]))
+                .fits
+                .contains(&true)
+        }
+    };
+    if !sites.iter().any(is_repairable) {
         return edits;
     }
-    let all_words = || words(text, |c| alphabet_of(c).is_some()).map(Word::new);
-    let (mut certain_words, mut was_altered) = ([0_usize; 3], false);
-    for word in all_words() {
-        was_altered |= word.is_mixed() && word.readings.contains(&true);
-        word.certain_alphabet()
-            .inspect(|&alphabet| certain_words[alphabet] += 1);
-    }
-    if !was_altered {
+
+    let all_words = || words(text, is_letter).map(Word::new);
+    let mut certain_words = [0_usize; 3];
+    all_words()
+        .filter_map(|word| word.certain_alphabet())
+        .for_each(|alphabet| certain_words[alphabet] += 1);
+    let main = (0..3)
+        .rev()
+        .max_by_key(|&alphabet| certain_words[alphabet])
+        .unwrap_or(0);
+    if !all_words().any(|word| word.repair(main).is_some()) {
         return edits;
     }
     for word in all_words() {
@@ -106,12 +127,10 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
         // the alphabet that the word is in.
         let is_stray =
             (0..3).all(|alphabet| word.letters[alphabet] == 0 || certain_words[alphabet] == 0);
-        let possible = (0..3).filter(|&alphabet| {
-            word.readings[alphabet] || (is_stray && Word::fits(word.text, alphabet))
-        });
-        let best =
-            possible.max_by_key(|&alphabet| (certain_words[alphabet], word.letters[alphabet]));
-        if let Some(alphabet) = best {
+        if let Some(alphabet) = word
+            .repair(main)
+            .or((is_stray && word.fits[main]).then_some(main))
+        {
             let letters = word
                 .text
                 .chars()

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::Tokenizer;
-use crate::simd::vectorized;
+use crate::simd::{flagged, vectorized};
 use crate::{Error, Result};
 
 /// Replaces some bytes with one character or none. An empty range inserts.
@@ -173,7 +173,7 @@ fn sites(text: &str, matches: impl Fn(u8, u8, u8) -> bool + Copy) -> Vec<usize> 
             *hit = matches(block[at], block[at + 1], block[at + 2]).into();
         }
         if hits != [0; BLOCK] {
-            found.extend(memchr::memchr_iter(1, &hits).map(|at| start + at));
+            found.extend(flagged(&hits).map(|at| start + at));
         }
     });
     found
