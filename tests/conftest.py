@@ -23,3 +23,17 @@ def gpt2():
     from transformers import AutoModelForCausalLM
 
     return AutoModelForCausalLM.from_pretrained(GPT2)
+
+
+@pytest.fixture
+def scan_rows(key, tmp_path):
+    """Scans to a new JSON Lines file, and returns its rows."""
+    from corpora import read
+    from wmrs.scan import scan
+
+    def scan_rows(inputs, keys=key, **options):
+        output = tmp_path / ".rows" / "out.jsonl"
+        scan_rows.summary = scan(keys, inputs, output, overwrite=True, **options)
+        return read(output)
+
+    return scan_rows

@@ -3,7 +3,7 @@
 from wmrs._core import Error, __version__
 from wmrs._detector import Detector
 from wmrs._key import Key
-from wmrs._results import Explanation, Results, Token, Verdict
+from wmrs._results import Explanation, Results, Span, Token, Verdict
 
 __all__ = [
     "Detector",
@@ -11,6 +11,7 @@ __all__ = [
     "Explanation",
     "Key",
     "Results",
+    "Span",
     "Token",
     "Verdict",
     "__version__",

@@ -74,16 +74,25 @@ def arrow_documents(array: Any) -> Documents:
     kind = str(array.type).removeprefix("large_").removeprefix("fixed_size_").partition("<")[0]
     if kind in ("list", "list_view"):
         values = array.flatten()
-        if values.null_count:
-            raise Error("a list of token ids holds a null")
+        if values.null_count and pa.types.is_integer(values.type):
+            # The core then refuses the one document that holds the null.
+            values = values.cast(pa.int64()).fill_null(-1)
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         offsets = np.append(0, lengths).cumsum(dtype=np.int64)
         return Documents.packed(_ids(values.to_numpy(zero_copy_only=False)), offsets)
     if kind not in ("string", "string_view", "binary", "binary_view", "null"):
         raise Error(f"expected one column of text or of lists of token ids, not {array.type}")
+    offsets, data = text_buffers(array)
+    return Documents.packed(data, offsets)
+
+
+def text_buffers(array: Any) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The offsets and the bytes of an Arrow array of text, in which a null is empty."""
+    import pyarrow as pa
+
     array = array.cast(pa.large_binary())
     if array.null_count:
         array = array.fill_null(b"")
     _, offsets, data = array.buffers()
-    offsets = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
-    return Documents.packed(np.frombuffer(data or b"", np.uint8), offsets)
+    ends = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
+    return ends, np.frombuffer(data or b"", np.uint8)

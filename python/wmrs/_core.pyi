@@ -1,5 +1,6 @@
+from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 _Path: TypeAlias = str | PathLike[str]
 _Document: TypeAlias = str | list[int]
 _VerdictFields: TypeAlias = tuple[Any, float, float, float, int, int]
+_SpanFields: TypeAlias = tuple[int | None, int | None, int, int, float, float, int, int]
+_TextBuffers: TypeAlias = tuple[NDArray[np.int64], NDArray[np.uint8]]
 _TokenFields: TypeAlias = tuple[int, int | None, int | None, int | None, Any]
 _VerdictColumns: TypeAlias = tuple[
     NDArray[np.uint8],
@@ -59,20 +62,21 @@ class Detector:
     def __new__(
         cls,
         key: Key,
-        fpr: float,
+        fpr: float | None,
         count: str,
         threads: int | None,
         z_threshold: float | None,
         normalizer: str | None,
         cache_bytes: int,
     ) -> Detector: ...
+    def fpr(self) -> float: ...
     def threads(self) -> int: ...
     def ids(self, document: _Document) -> list[int]: ...
     def detect(self, document: _Document, prompt: _Document | None) -> _VerdictFields: ...
     def detect_batch(self, documents: Documents) -> _VerdictColumns: ...
     def explain(
         self, document: _Document, prompt: _Document | None
-    ) -> tuple[_VerdictFields, list[_TokenFields]]: ...
+    ) -> tuple[_VerdictFields, list[_TokenFields], list[_SpanFields]]: ...
 
 @final
 class Marker:
@@ -87,6 +91,54 @@ class Marker:
         self, histories: NDArray[np.int64], candidates: NDArray[np.int64]
     ) -> NDArray[np.bool_]: ...
 
+@final
+class Chunk:
+    def size(self) -> int: ...
+    def pieces(self) -> list[tuple[int, int, int, int | None, int, bool]]: ...
+    def rows(self) -> NDArray[np.int64]: ...
+    def parse(
+        self, text: str, text_is_ids: bool, carried: Sequence[str]
+    ) -> tuple[Documents, list[_TextBuffers], list[tuple[int, str]]]: ...
+    def records(self, chosen: NDArray[np.bool_]) -> list[tuple[bytes, list[bytes]]]: ...
+
+@final
+class ChunkReader:
+    def __new__(
+        cls,
+        sources: Sequence[tuple[str | Callable[[int], Any], str, int, int | None]],
+        text_field: str,
+    ) -> ChunkReader: ...
+    def next_chunk(self, index: int, count: int) -> Chunk | None: ...
+
+@type_check_only
+class _Scanned(TypedDict):
+    verdicts: _VerdictColumns
+    key: NDArray[np.uint64]
+    content: NDArray[np.uint64]
+    errors: list[tuple[int, str]]
+    spans: list[tuple[int, _SpanFields]]
+    sampled: NDArray[np.uint64]
+    decoy_log10_p: NDArray[np.float64]
+    units: list[NDArray[np.uint64]]
+
+@final
+class Scanner:
+    def __new__(cls, detectors: Sequence[Detector], spans: bool, pool: bool) -> Scanner: ...
+    def keys_check(self) -> int: ...
+    def scan(self, documents: Documents, decoy_interval: int) -> _Scanned: ...
+
+def is_plain(head: bytes) -> bool: ...
+def parse_ids(text: str) -> list[int]: ...
+def render_rows(
+    columns: Sequence[tuple[str, Any, NDArray[np.bool_] | None]],
+    count: int,
+    as_csv: bool,
+    header: bool,
+) -> bytes: ...
+def unquote(offsets: NDArray[np.int64], bytes: NDArray[np.uint8]) -> _TextBuffers: ...
+def verdict_from_counts(
+    score: int, scored: int, gamma: float, tries: float, fpr: float, z_threshold: float | None
+) -> _VerdictFields: ...
 def binomial_log10_tail(k: int, n: int, p: float) -> float: ...
 def decode(bytes: bytes) -> str: ...
 def normalize(text: str, normalizer: str, tokenizer: TokenizerFile | None) -> str: ...

@@ -7,14 +7,15 @@ from wmrs import _core
 from wmrs._core import Error
 from wmrs._documents import Document, document
 from wmrs._key import Key, native_key
-from wmrs._results import Explanation, Results, Token, Verdict
+from wmrs._results import Explanation, Results, Span, Token, Verdict
 
 
 class Detector:
     """Tests documents for one key's watermark. Threads can share it, and it survives pickling.
 
     Args:
-        fpr: The largest p-value that is reported as "watermarked".
+        fpr: The false-positive rate to allow: by default the one that the key was calibrated for,
+            or else 1e-5.
         count: Which tokens count. Only "distinct" gives a valid p-value; "peer" (each n-gram
             once) and "all" reproduce other tools' figures.
         threads: The threads for a batch; all cores by default.
@@ -27,7 +28,7 @@ class Detector:
     def __init__(
         self,
         key: Key,
-        fpr: float = 1e-5,
+        fpr: float | None = None,
         count: Literal["distinct", "peer", "all"] = "distinct",
         threads: int | None = None,
         *,
@@ -57,6 +58,10 @@ class Detector:
         return self._key
 
     @property
+    def fpr(self) -> float:
+        return self._native.fpr()
+
+    @property
     def threads(self) -> int:
         return self._native.threads()
 
@@ -79,14 +84,14 @@ class Detector:
         return Results(np.array(_core.STATUSES)[status], *numbers)
 
     def explain(self, text_or_ids: Document, *, prompt: Document | None = None) -> Explanation:
-        """As `detect`, with each token's place in the text, its colour and whether it counts."""
+        """As `detect`, with each token's place, colour and role, and the marked passages."""
         given = document(text_or_ids)
-        verdict, fields = self._native.explain(given, document(prompt))
+        verdict, fields, spans = self._native.explain(given, document(prompt))
         tokens = [
             Token(id, start, end, None if start is None else given[start:end], score, role)
             for id, start, end, score, role in fields
         ]
-        return Explanation(Verdict(*verdict), tokens)
+        return Explanation(Verdict(*verdict), tokens, [Span(*span) for span in spans])
 
     def tokenize(self, text: str | bytes) -> list[int]:
         """The ids that the detector reads in `text`, after normalising it."""

@@ -75,8 +75,24 @@ class Token:
 
 
 @dataclass(frozen=True)
+class Span:
+    """A marked passage: `document[start:end]`, or tokens `start_token` up to `end_token`."""
+
+    start: int | None
+    end: int | None
+    start_token: int
+    end_token: int
+    p_value: float
+    """At least the chance of so strong a passage anywhere in a text written without the key."""
+    log10_p: float
+    scored: int
+    score: int
+
+
+@dataclass(frozen=True)
 class Explanation:
     """A verdict and the tokens behind it. It reveals green lists: keep it as secret as the key."""
 
     verdict: Verdict
     tokens: list[Token]
+    spans: list[Span]

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from wmrs import Error, __version__
-from wmrs.cli import detect, generate, keygen
+from wmrs.cli import calibrate, detect, generate, keygen, merge, scan
 
-_COMMANDS = (keygen, generate, detect)
+_COMMANDS = (keygen, generate, detect, scan, merge, calibrate)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,12 +1,19 @@
 """Arguments and reading that several commands share."""
 
 import argparse
+import json
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wmrs import Error, _core
+
+if TYPE_CHECKING:
+    from wmrs.scan import Summary
+
+INCOMPLETE = 3
+"""The exit status of a scan that ran to its end, but could not read every record."""
 
 
 def positive(text: str) -> int:
@@ -31,7 +38,7 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the test")
     threshold = group.add_mutually_exclusive_group()
     threshold.add_argument(
-        "--fpr", type=float, help="the largest p-value that is flagged (default: 1e-5)"
+        "--fpr", type=float, help="the false-positive rate to allow (default: 1e-5)"
     )
     threshold.add_argument("--z-threshold", type=float, help="flag z above this instead")
     group.add_argument(
@@ -55,3 +62,40 @@ def detector_options(arguments: argparse.Namespace) -> dict[str, Any]:
         note = f"wmrs: --count {arguments.count} reproduces other tools; its p-values are not valid"
         print(note, file=sys.stderr)
     return given(arguments, "fpr", "z_threshold", "count", "normalizer")
+
+
+def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URLs; - is stdin"
+    )
+    add = parser.add_argument_group("reading").add_argument
+    formats = ["jsonl", "csv", "tsv", "wet", "text", "parquet", "arrow"]
+    add("--format", choices=formats, help="default: by each file's name, or jsonl for stdin")
+    add("--text-field", metavar="NAME", help="default: text; a.b is nested; may hold token ids")
+    add("--ids", action="store_true", help="strings in that field spell token ids, as in CSV")
+    add("--threads", type=positive, help="default: all cores")
+
+
+def corpus_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return given(arguments, "format", "text_field", "ids", "threads") | {"progress": True}
+
+
+def add_summary_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the summary").add_argument
+    add("--json", action="store_true", help="print it as JSON, on stdout")
+    add("--report", metavar="FILE", help="write it as an HTML page, with a plot")
+    add("--fdr", type=float, default=0.01, help="the false discovery rate to give a cut-off for")
+    add("--pool-memory", type=positive, default=256, metavar="MIB", help="past this, use the disk")
+
+
+def summary_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return given(arguments, "report", "fdr") | {"pool_bytes": arguments.pool_memory << 20}
+
+
+def print_summary(summary: "Summary", arguments: argparse.Namespace, is_result: bool) -> int:
+    """Returns the exit status."""
+    if arguments.json:
+        print(json.dumps(summary.to_dict(arguments.fdr)))
+    stream = sys.stdout if is_result and not arguments.json else sys.stderr
+    print(*summary.findings(arguments.fdr), sep="\n", file=stream)
+    return INCOMPLETE if summary.errors else 0

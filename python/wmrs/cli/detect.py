@@ -9,12 +9,12 @@ examples:
 import argparse
 import json
 import os
-import re
 import sys
 from dataclasses import asdict
 from itertools import groupby
 
-from wmrs import Detector, Error, Explanation, Key, Verdict
+from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core
+from wmrs._display import format_p, printable
 from wmrs.cli._common import add_detector_arguments, detector_options, read_text
 
 _MEANINGS = {
@@ -25,7 +25,6 @@ _MEANINGS = {
 # Green is underlined too, for readers who cannot tell it from red.
 _COLOURED = {1: "\x1b[4;32m{}\x1b[0m", 0: "\x1b[31m{}\x1b[0m", None: "\x1b[2m{}\x1b[0m"}
 _BRACKETED = {1: "[{}]", 0: "{}", None: "{{{}}}"}
-_TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ids", action="store_true", help="the file holds token ids, not text")
     add("--prompt", metavar="FILE", help="what came before the text; context only, never scored")
     add("--json", action="store_true", help="print one JSON object")
-    add("--explain", action="store_true", help="show each token's colour")
+    add("--explain", action="store_true", help="show each token's colour, and marked passages")
     add("--color", choices=["auto", "always", "never"], default="auto")
     add_detector_arguments(parser)
 
@@ -45,11 +44,9 @@ def _read(name: str, as_ids: bool) -> str | list[int]:
     if not as_ids:
         return text
     try:
-        return [int(word) for word in re.findall(r"[^\s,;\[\]]+", text)]
-    except ValueError:
-        raise Error(
-            f"{name}: with --ids, expected whole numbers between commas or spaces"
-        ) from None
+        return _core.parse_ids(text)
+    except Error as error:
+        raise Error(f"{name}: {error}") from None
 
 
 def _painted(document: str | list[int], explanation: Explanation, colour: bool) -> str:
@@ -63,8 +60,7 @@ def _painted(document: str | list[int], explanation: Explanation, colour: bool) 
     styles = _COLOURED if colour else _BRACKETED
     runs = groupby((piece for piece in pieces if piece[1]), key=lambda piece: piece[0])
     text = "".join(
-        styles[score].format(_TERMINAL_CONTROLS.sub("\ufffd", "".join(piece for _, piece in run)))
-        for score, run in runs
+        styles[score].format(printable("".join(piece for _, piece in run))) for score, run in runs
     )
     legend = (
         styles[1].format("green"),
@@ -74,12 +70,19 @@ def _painted(document: str | list[int], explanation: Explanation, colour: bool) 
     return f"{text}\n\n{'  '.join(legend)}\n"
 
 
+def _passage(span: Span) -> str:
+    place = f"characters {span.start} to {span.end}"
+    if span.start is None:
+        place = f"tokens {span.start_token} to {span.end_token}"
+    return f"marked passage: {place}, p = {format_p(span.log10_p)} allowing for the search"
+
+
 def _summary(verdict: Verdict, gamma: float) -> str:
-    p_value = f"{verdict.p_value:.2g}" if verdict.p_value > 0 else f"1e{verdict.log10_p:.0f}"
     return (
         f"{verdict.status}: {_MEANINGS[verdict.status]}\n"
-        f"p = {p_value}, z = {verdict.z:.2f}; {verdict.score} of {verdict.scored} scored tokens "
-        f"are green, and chance gives {gamma * verdict.scored:.0f}"
+        f"p = {format_p(verdict.log10_p)}, z = {verdict.z:.2f}; "
+        f"{verdict.score} of {verdict.scored} scored tokens are green, "
+        f"and chance gives {gamma * verdict.scored:.0f}"
     )
 
 
@@ -91,11 +94,14 @@ def run(arguments: argparse.Namespace) -> None:
     verdict = explanation.verdict if explanation else detector.detect(document, prompt=prompt)
 
     if arguments.json:
-        tokens = {"tokens": [asdict(token) for token in explanation.tokens]} if explanation else {}
-        print(json.dumps(verdict.to_dict() | tokens))
+        details = asdict(explanation) if explanation else {}
+        details.pop("verdict", None)
+        print(json.dumps(verdict.to_dict() | details))
         return
     if explanation:
         wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         colour = wanted if arguments.color == "auto" else arguments.color == "always"
         sys.stdout.buffer.write(f"{_painted(document, explanation, colour)}\n".encode())
     print(_summary(verdict, detector.key.gamma))
+    for span in explanation.spans if explanation else ():
+        print(_passage(span))

@@ -2,16 +2,26 @@ use std::num::NonZeroUsize;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
-use wmrs::{Detector, Options, Verdict};
+use wmrs::{Detector, Options, Span, Verdict};
 
 use crate::call::{brief, error, interruptible};
 use crate::inputs::{Document, Documents};
 use crate::key::PyKey;
 
-type VerdictFields = (&'static str, f64, f64, f64, u64, u64);
+pub(crate) type VerdictFields = (&'static str, f64, f64, f64, u64, u64);
+pub(crate) type SpanFields = (
+    Option<usize>,
+    Option<usize>,
+    usize,
+    usize,
+    f64,
+    f64,
+    u64,
+    u64,
+);
 type TokenFields = (u32, Option<usize>, Option<usize>, Option<u8>, &'static str);
-type Column<'py, T> = Bound<'py, PyArray1<T>>;
-type VerdictColumns<'py> = (
+pub(crate) type Column<'py, T> = Bound<'py, PyArray1<T>>;
+pub(crate) type VerdictColumns<'py> = (
     Column<'py, u8>,
     Column<'py, f64>,
     Column<'py, f64>,
@@ -20,7 +30,7 @@ type VerdictColumns<'py> = (
     Column<'py, i64>,
 );
 
-fn fields(verdict: Verdict) -> VerdictFields {
+pub(crate) fn verdict_fields(verdict: Verdict) -> VerdictFields {
     let Verdict {
         status,
         p_value,
@@ -33,7 +43,25 @@ fn fields(verdict: Verdict) -> VerdictFields {
     (status.into(), p_value, log10_p, z, scored, score)
 }
 
-fn columns<'py>(py: Python<'py>, verdicts: &[Verdict]) -> VerdictColumns<'py> {
+pub(crate) fn span_fields(span: &Span) -> SpanFields {
+    let (start, end) = span
+        .chars
+        .as_ref()
+        .map(|chars| (chars.start, chars.end))
+        .unzip();
+    (
+        start,
+        end,
+        span.tokens.start,
+        span.tokens.end,
+        span.p_value,
+        span.log10_p,
+        span.scored,
+        span.score,
+    )
+}
+
+pub(crate) fn verdict_columns<'py>(py: Python<'py>, verdicts: &[Verdict]) -> VerdictColumns<'py> {
     (
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.status as u8)),
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.p_value)),
@@ -52,7 +80,7 @@ impl PyDetector {
     #[new]
     fn new(
         key: &Bound<'_, PyKey>,
-        fpr: f64,
+        fpr: Option<f64>,
         count: &str,
         threads: Option<NonZeroUsize>,
         z_threshold: Option<f64>,
@@ -75,6 +103,10 @@ impl PyDetector {
         brief(py, || Ok(Self(Detector::new(key, options)?.into())))
     }
 
+    fn fpr(&self) -> f64 {
+        self.0.fpr()
+    }
+
     fn threads(&self) -> usize {
         self.0.threads()
     }
@@ -95,7 +127,7 @@ impl PyDetector {
         interruptible(py, input.size(), |interrupt| {
             self.0.detect(input, prompt, interrupt)
         })
-        .map(fields)
+        .map(verdict_fields)
     }
 
     fn detect_batch<'py>(
@@ -107,14 +139,14 @@ impl PyDetector {
             let size = inputs.iter().map(wmrs::Input::size).sum();
             interruptible(py, size, |interrupt| self.0.detect_batch(inputs, interrupt))
         })?;
-        Ok(columns(py, &verdicts))
+        Ok(verdict_columns(py, &verdicts))
     }
 
     fn explain(
         &self,
         document: &Bound<'_, PyAny>,
         prompt: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<(VerdictFields, Vec<TokenFields>)> {
+    ) -> PyResult<(VerdictFields, Vec<TokenFields>, Vec<SpanFields>)> {
         let (py, document) = (document.py(), Document::new(document)?);
         let prompt = prompt.map(Document::new).transpose()?;
         let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
@@ -131,6 +163,10 @@ impl PyDetector {
                 token.role.into(),
             )
         });
-        Ok((fields(explanation.verdict), tokens.collect()))
+        Ok((
+            verdict_fields(explanation.verdict),
+            tokens.collect(),
+            explanation.spans.iter().map(span_fields).collect(),
+        ))
     }
 }

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyList, PyString};
 use wmrs::Input;
+use wmrs::scan::Table;
 
 use crate::call::error;
 
@@ -51,6 +52,7 @@ enum Values {
 
 enum Layout {
     Separate(Vec<Document>),
+    Parsed(Table),
     Packed { values: Values, offsets: Vec<usize> },
 }
 
@@ -107,13 +109,29 @@ fn cut<'a, T>(
         .ok_or_else(|| error("the batch's offsets are damaged"))
 }
 
+/// Bytes that are not UTF-8 are left for the core to report, under their document's index.
+fn text_input(bytes: &[u8]) -> Input<'_> {
+    simdutf8::basic::from_utf8(bytes).map_or(Input::Bytes(bytes), Input::Text)
+}
+
 impl Documents {
+    pub(crate) fn parsed(table: Table) -> Self {
+        Self(Layout::Parsed(table))
+    }
+
+    /// Unreadable records are given as empty documents.
     pub(crate) fn with_inputs<T>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&[Input<'_>]) -> PyResult<T>,
     ) -> PyResult<T> {
         match &self.0 {
+            Layout::Parsed(table) => work(
+                &table
+                    .documents()
+                    .map(|document| document.unwrap_or(Input::Ids(&[])))
+                    .collect::<Vec<_>>(),
+            ),
             Layout::Separate(documents) => {
                 work(&documents.iter().map(Document::input).collect::<Vec<_>>())
             }
@@ -123,7 +141,7 @@ impl Documents {
             } => work(&cut(
                 bytes.bind(py).try_readonly()?.as_slice()?,
                 offsets,
-                Input::Bytes,
+                text_input,
             )?),
             Layout::Packed {
                 values: Values::Ids(ids),

@@ -1,11 +1,14 @@
 //! `wmrs._core`. Each function converts its arguments, releases the GIL and calls the core.
 
 mod call;
+mod chunks;
 mod detector;
 mod functions;
 mod inputs;
 mod key;
 mod marker;
+mod rows;
+mod scanner;
 
 use pyo3::prelude::*;
 use strum::VariantNames;
@@ -23,6 +26,14 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<detector::PyDetector>()?;
     module.add_class::<inputs::Documents>()?;
     module.add_class::<marker::PyMarker>()?;
+    module.add_class::<chunks::PyChunk>()?;
+    module.add_class::<chunks::PyChunkReader>()?;
+    module.add_class::<scanner::PyScanner>()?;
+    module.add_function(wrap_pyfunction!(chunks::is_plain, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::render_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::unquote, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::parse_ids, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::verdict_from_counts, module)?)?;
     module.add_function(wrap_pyfunction!(functions::binomial_log10_tail, module)?)?;
     module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
     module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;

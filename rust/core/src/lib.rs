@@ -37,7 +37,8 @@ pub mod stats;
 pub mod text;
 
 pub use detect::{
-    Count, Detector, ExplainedToken, Explanation, Input, Options, Role, Status, Verdict,
+    Count, Detector, ExplainedToken, Explanation, Input, Options, Role, Span, Status, Threshold,
+    Verdict,
 };
 pub use error::{Error, Result};
 pub use key::{Key, SchemeName};

@@ -9,6 +9,9 @@ pub const MAX_CONTEXT_WIDTH: usize = 64;
 /// The largest document, in bytes of UTF-8 or in token ids.
 pub const MAX_DOCUMENT_SIZE: usize = 128 << 20;
 
+/// A compressed file that gives this many bytes with no document among them is taken for a bomb.
+pub const MAX_BARREN_BYTES: usize = 512 << 20;
+
 /// The largest key file, in bytes.
 pub const MAX_KEY_BYTES: usize = 1 << 20;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::units::Units;
-use super::{Detector, Input, Verdict};
+use super::{Detector, Input, Span, Verdict};
 use crate::text::decode;
 use crate::{Interrupt, Result};
 
@@ -45,6 +45,8 @@ pub struct Explanation {
     pub verdict: Verdict,
     /// Every token of the input, without the prompt's.
     pub tokens: Vec<ExplainedToken>,
+    /// The marked passages, in order.
+    pub spans: Vec<Span>,
 }
 
 impl Detector {
@@ -60,6 +62,8 @@ impl Detector {
         }
         Units::with(|units| {
             self.read(input, prompt, units)?;
+            let verdict = self.verdict(self.weigh(units, interrupt)?);
+            let spans = self.spans(input, units, 1.0)?;
             let mut tokens: Vec<_> = units.ids[units.prompt_len..]
                 .iter()
                 .map(|&id| ExplainedToken {
@@ -81,16 +85,16 @@ impl Detector {
             }
 
             if let Input::Text(text) = input {
-                let tokenizer = self.key.tokenizer()?;
-                let (normalized, origins) = self.normalizer.trace(text, tokenizer)?;
-                let offsets = tokenizer.offsets(&normalized, &units.ids[units.prompt_len..]);
-                for (token, chars) in tokens.iter_mut().zip(offsets) {
-                    token.chars = Some(origins[chars.start]..origins[chars.end]);
-                }
+                let offsets = self.offsets(text, &units.ids[units.prompt_len..])?;
+                tokens
+                    .iter_mut()
+                    .zip(offsets)
+                    .for_each(|(token, chars)| token.chars = Some(chars));
             }
             Ok(Explanation {
-                verdict: self.verdict(units),
+                verdict,
                 tokens,
+                spans,
             })
         })
     }

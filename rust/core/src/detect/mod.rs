@@ -2,16 +2,19 @@
 
 mod distinct;
 mod explain;
+mod spans;
 mod units;
 mod verdict;
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 
 pub use self::explain::{ExplainedToken, Explanation, Role};
+pub use self::spans::Span;
 pub use self::units::Count;
-use self::units::Units;
-use self::verdict::Threshold;
-pub use self::verdict::{Status, Verdict};
+pub(crate) use self::units::Units;
+pub(crate) use self::verdict::Evidence;
+pub use self::verdict::{Status, Threshold, Verdict};
 use crate::limits::{DEFAULT_CACHE_BYTES, MAX_DOCUMENT_SIZE};
 use crate::schemes::{self, Scheme};
 use crate::simd::vectorized;
@@ -35,6 +38,10 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Bytes(_))
+    }
+
     /// The number of bytes or ids.
     pub fn size(&self) -> usize {
         match self {
@@ -49,8 +56,8 @@ impl Input<'_> {
 /// How a [`Detector`] decides, and what it may use.
 #[derive(Debug, Clone)]
 pub struct Options {
-    /// The largest p-value that is reported as watermarked.
-    pub fpr: f64,
+    /// The false-positive rate to allow. If `None`, the one that the key is calibrated for, or 1e-5.
+    pub fpr: Option<f64>,
     /// Decides by z above this, in place of `fpr`.
     pub z_threshold: Option<f64>,
     /// Which tokens count.
@@ -66,7 +73,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            fpr: 1e-5,
+            fpr: None,
             z_threshold: None,
             count: Count::Distinct,
             normalizer: None,
@@ -81,7 +88,10 @@ pub struct Detector {
     key: Key,
     scheme: Box<dyn Scheme>,
     normalizer: Normalizer,
-    threshold: Threshold,
+    pub(crate) threshold: Threshold,
+    fpr: f64,
+    /// The cut-off for passages, which have no z threshold.
+    p_threshold: f64,
     count: Count,
     threads: usize,
 }
@@ -89,7 +99,15 @@ pub struct Detector {
 impl Detector {
     /// A detector for `key`.
     pub fn new(key: &Key, options: Options) -> Result<Self> {
-        if !(options.fpr > 0.0 && options.fpr < 1.0) {
+        let fpr = options
+            .fpr
+            .or(key.calibration().map(|calibration| calibration.fpr))
+            .unwrap_or(1e-5);
+        let calibration = key
+            .calibration()
+            .filter(|calibration| calibration.fpr == fpr);
+        let p_threshold = calibration.map_or(fpr, |calibration| calibration.p_threshold);
+        if !(fpr > 0.0 && fpr < 1.0) {
             return Err(Error::Invalid(
                 "`fpr` must be between 0 and 1, such as 1e-5".into(),
             ));
@@ -108,7 +126,9 @@ impl Detector {
                 .unwrap_or_else(|| key.normalizer().clone()),
             threshold: options
                 .z_threshold
-                .map_or(Threshold::FalsePositiveRate(options.fpr), Threshold::Z),
+                .map_or(Threshold::PValue(p_threshold), Threshold::Z),
+            fpr,
+            p_threshold,
             count: options.count,
             threads: threads.map_or(1, NonZeroUsize::get),
         })
@@ -117,6 +137,11 @@ impl Detector {
     /// The detector's key.
     pub fn key(&self) -> &Key {
         &self.key
+    }
+
+    /// The false-positive rate that the detector allows, unless it decides by z.
+    pub fn fpr(&self) -> f64 {
+        self.fpr
     }
 
     /// The number of threads that a batch may use.
@@ -133,9 +158,8 @@ impl Detector {
     ) -> Result<Verdict> {
         Units::with(|units| {
             self.read(input, prompt, units)?;
-            units.green.clone_from(&units.counted);
-            units.colour(&*self.scheme, interrupt)?;
-            Ok(self.verdict(units))
+            self.weigh(units, interrupt)
+                .map(|evidence| self.verdict(evidence))
         })
     }
 
@@ -145,10 +169,7 @@ impl Detector {
         inputs: &[Input<'_>],
         interrupt: &Interrupt,
     ) -> Result<Vec<Verdict>> {
-        if inputs
-            .iter()
-            .any(|input| matches!(input, Input::Text(_) | Input::Bytes(_)))
-        {
+        if inputs.iter().any(Input::is_text) {
             self.key.tokenizer()?;
         }
         let (mut starts, mut size) = (vec![0], 0);
@@ -200,30 +221,56 @@ impl Detector {
         }
     }
 
-    fn read(&self, input: Input<'_>, prompt: Option<Input<'_>>, units: &mut Units) -> Result<()> {
+    /// Whether `other` reads the same ids in `input`.
+    pub(crate) fn reads_like(&self, other: &Self, input: Input<'_>) -> bool {
+        input.is_text()
+            && self.key.shares_tokenizer(&other.key)
+            && self.normalizer == other.normalizer
+    }
+
+    pub(crate) fn read(
+        &self,
+        input: Input<'_>,
+        prompt: Option<Input<'_>>,
+        units: &mut Units,
+    ) -> Result<()> {
+        units.ids.clear();
         if let Some(prompt) = prompt {
             self.append_ids(prompt, &mut units.ids)?;
         }
         units.prompt_len = units.ids.len();
         self.append_ids(input, &mut units.ids)?;
-        units.select(&self.key, &*self.scheme, self.count);
         Ok(())
     }
 
-    fn verdict(&self, units: &Units) -> Verdict {
-        let add = |(score, scored): (u32, u32), (&counted, &green): (&u8, &u8)| {
-            (
-                score + u32::from(counted & green),
-                scored + u32::from(counted),
-            )
-        };
-        let (score, scored) =
-            vectorized!(_ => units.counted.iter().zip(&units.green).fold((0, 0), add));
-        Verdict::new(
-            score.into(),
-            scored.into(),
-            self.key.gamma(),
-            self.threshold,
-        )
+    /// Counts the green tokens among the ids that were [read](Self::read).
+    pub(crate) fn weigh(&self, units: &mut Units, interrupt: &Interrupt) -> Result<Evidence> {
+        units.select(&self.key, &*self.scheme, self.count);
+        units.green.clone_from(&units.counted);
+        units.colour(&*self.scheme, interrupt)?;
+        let sum =
+            |flags: &[u8]| vectorized!(_ => flags.iter().map(|&flag| u32::from(flag)).sum::<u32>());
+        Ok(Evidence {
+            score: sum(&units.green).into(),
+            scored: sum(&units.counted).into(),
+            gamma: self.key.gamma(),
+        })
+    }
+
+    fn verdict(&self, evidence: Evidence) -> Verdict {
+        evidence.judge(evidence.ln_p(), 1.0, self.threshold)
+    }
+
+    /// The characters of `text` behind each of the `ids` that were read in it.
+    fn offsets(&self, text: &str, ids: &[u32]) -> Result<Vec<Range<usize>>> {
+        let tokenizer = self.key.tokenizer()?;
+        let (normalized, origins) = self.normalizer.trace(text, tokenizer)?;
+        let mut offsets = tokenizer.offsets(&normalized, ids);
+        if let Some(origins) = origins {
+            offsets
+                .iter_mut()
+                .for_each(|chars| *chars = origins[chars.start]..origins[chars.end]);
+        }
+        Ok(offsets)
     }
 }

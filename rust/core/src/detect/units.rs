@@ -30,27 +30,26 @@ pub enum Count {
 
 /// One document's ids, and the windows of them that count.
 #[derive(Default)]
-pub(super) struct Units {
+pub(crate) struct Units {
     /// The prompt's ids, then the text's.
-    pub(super) ids: Vec<u32>,
-    pub(super) prompt_len: usize,
+    pub(crate) ids: Vec<u32>,
+    pub(crate) prompt_len: usize,
     /// The index in `ids` of the token that ends window 0.
-    pub(super) first: usize,
+    pub(crate) first: usize,
     /// The seed of each window.
-    pub(super) seeds: Vec<u64>,
+    pub(crate) seeds: Vec<u64>,
     /// 1 for each window that counts, and 0 for the others.
-    pub(super) counted: Vec<u8>,
+    pub(crate) counted: Vec<u8>,
     /// 1 for each window that counts and is green.
-    pub(super) green: Vec<u8>,
+    pub(crate) green: Vec<u8>,
     distinct: Distinct,
 }
 
 impl Units {
     /// Lends `work` this thread's buffers, so that a short document allocates nothing.
-    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
         thread_local!(static UNITS: RefCell<Units> = RefCell::default());
         UNITS.with_borrow_mut(|units| {
-            units.ids.clear();
             let result = work(units);
             if units.ids.capacity() > KEPT_TOKENS {
                 *units = Self::default();
@@ -59,8 +58,20 @@ impl Units {
         })
     }
 
+    /// The seed, token and colour of each window that counts.
+    pub(crate) fn coins(&self) -> impl Iterator<Item = (u64, u32, u8)> {
+        let all = self
+            .seeds
+            .iter()
+            .zip(&self.ids[self.first..])
+            .zip(&self.green)
+            .zip(&self.counted);
+        all.filter(|(_, counted)| **counted == 1)
+            .map(|(((&seed, &token), &green), _)| (seed, token, green))
+    }
+
     /// Clears the flags in `green` of the windows that are red.
-    pub(super) fn colour(&mut self, scheme: &dyn Scheme, interrupt: &Interrupt) -> Result<()> {
+    pub(crate) fn colour(&mut self, scheme: &dyn Scheme, interrupt: &Interrupt) -> Result<()> {
         let batches = self
             .seeds
             .chunks(COLOUR_BATCH)
@@ -73,7 +84,7 @@ impl Units {
     }
 
     /// Fills in all but `green` from `ids` and `prompt_len`.
-    pub(super) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
+    pub(crate) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
         let context = scheme.context();
         let leading_bos = self.ids.first().is_some_and(|&id| Some(id) == key.bos_id());
         let start = self

@@ -35,24 +35,63 @@ pub struct Verdict {
     pub score: u64,
 }
 
+impl Verdict {
+    /// The verdict on counts that were gathered elsewhere, as the best of `tries` tests.
+    pub fn from_counts(
+        score: u64,
+        scored: u64,
+        gamma: f64,
+        tries: f64,
+        threshold: Threshold,
+    ) -> Self {
+        let evidence = Evidence {
+            score,
+            scored,
+            gamma,
+        };
+        evidence.judge(evidence.ln_p(), tries, threshold)
+    }
+}
+
+/// What a text must show to be reported as watermarked.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Threshold {
+pub enum Threshold {
     /// Flags a p-value of at most this.
-    FalsePositiveRate(f64),
+    PValue(f64),
     /// Flags a z strictly above this, as the peers do.
     Z(f64),
 }
 
-impl Verdict {
-    pub(super) fn new(score: u64, scored: u64, gamma: f64, threshold: Threshold) -> Self {
+/// What one key finds in one document.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Evidence {
+    pub(crate) score: u64,
+    pub(crate) scored: u64,
+    pub(crate) gamma: f64,
+}
+
+impl Evidence {
+    pub(crate) fn ln_p(self) -> f64 {
+        binomial_ln_tail(self.score, self.scored, self.gamma)
+    }
+
+    /// The verdict for `ln_p`, the best result of as many tests as `tries`.
+    pub(crate) fn judge(self, ln_p: f64, tries: f64, threshold: Threshold) -> Verdict {
+        let Self {
+            score,
+            scored,
+            gamma,
+        } = self;
         // Adding zero turns -0 into 0.
-        let ln_p = binomial_ln_tail(score, scored, gamma) + 0.0;
-        let (p_value, z) = (ln_p.exp(), binomial_z(score, scored, gamma));
+        let corrected = |ln_p: f64| (ln_p + tries.ln()).min(0.0) + 0.0;
+        let (ln_p, z) = (corrected(ln_p), binomial_z(score, scored, gamma));
+        let p_value = ln_p.exp();
+        let all_green = Self {
+            score: scored,
+            ..self
+        };
         let (passes, could_pass) = match threshold {
-            Threshold::FalsePositiveRate(fpr) => (
-                p_value <= fpr,
-                binomial_ln_tail(scored, scored, gamma).exp() <= fpr,
-            ),
+            Threshold::PValue(most) => (p_value <= most, corrected(all_green.ln_p()).exp() <= most),
             Threshold::Z(least) => (z > least, binomial_z(scored, scored, gamma) > least),
         };
         let status = match (could_pass && scored > 0, passes) {
@@ -60,7 +99,7 @@ impl Verdict {
             (true, true) => Status::Watermarked,
             (true, false) => Status::NotDetected,
         };
-        Self {
+        Verdict {
             status,
             p_value,
             log10_p: ln_p / LN_10,

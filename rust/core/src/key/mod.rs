@@ -7,6 +7,7 @@ mod vocabulary;
 
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
 use toml::Table;
 
 use self::fields::{Fields, invalid, within};
@@ -20,6 +21,13 @@ use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 
+/// A p-value cut-off that was measured to give a wanted false-positive rate under one key.
+#[derive(Clone, Copy)]
+pub(crate) struct Calibration {
+    pub(crate) fpr: f64,
+    pub(crate) p_threshold: f64,
+}
+
 /// A watermark key. `docs/keys.md` lists its fields.
 #[derive(Clone)]
 pub struct Key {
@@ -32,6 +40,7 @@ pub struct Key {
     vocabulary: Vocabulary,
     bos_id: Option<u32>,
     normalizer: Normalizer,
+    calibration: Option<Calibration>,
     tokenizer_name: Option<String>,
     tokenizer_fingerprint: Option<String>,
     tokenizer: Option<Arc<TokenizerFile>>,
@@ -106,8 +115,24 @@ impl Key {
             ));
         }
 
+        let calibration = match (fields.optional("fpr")?, fields.optional("p_threshold")?) {
+            (None, None) => None,
+            (Some(fpr), Some(p_threshold))
+                if 0.0 < p_threshold && p_threshold <= fpr && fpr < 1.0 =>
+            {
+                Some(Calibration { fpr, p_threshold })
+            }
+            _ => {
+                return Err(invalid(
+                    "p_threshold",
+                    "given with `fpr`, above 0 and at most that",
+                ));
+            }
+        };
+
         Ok(Self {
             fields: fields.finish()?,
+            calibration,
             id,
             scheme,
             keying,
@@ -221,6 +246,28 @@ impl Key {
     /// What is done to text before it is tokenized.
     pub fn normalizer(&self) -> &Normalizer {
         &self.normalizer
+    }
+
+    /// Bytes that depend on the secret and on all that decides a colour. A peer's short secret can
+    /// be searched for in them, as it can in any marked text.
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        let mut fields: Vec<_> = self
+            .fields
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        fields.retain(|field| !field.starts_with("id=") && !field.starts_with("tokenizer="));
+        fields.sort_unstable();
+        Sha256::digest(format!("wmrs key digest {fields:?}")).into()
+    }
+
+    /// Whether the two keys read the same ids in every text.
+    pub(crate) fn shares_tokenizer(&self, other: &Self) -> bool {
+        self.tokenizer_fingerprint == other.tokenizer_fingerprint
+    }
+
+    pub(crate) fn calibration(&self) -> Option<Calibration> {
+        self.calibration
     }
 
     pub(crate) fn keying(&self) -> &Keying {

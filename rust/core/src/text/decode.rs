@@ -32,3 +32,19 @@ pub fn read_file(path: &Path, what: &'static str, limit: usize) -> Result<String
     };
     read().map_err(|error| error.in_file(path))
 }
+
+/// Appends the token ids written in `list`, with commas, spaces or brackets around them.
+pub fn parse_ids(list: &str, ids: &mut Vec<i64>) -> Result<()> {
+    let inner = list
+        .trim()
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .unwrap_or(list);
+    let words = inner.split(|c: char| c == ',' || c == ';' || c.is_ascii_whitespace());
+    for word in words.filter(|word| !word.is_empty()) {
+        let expected =
+            |_| Error::Invalid("token ids must be one flat list of whole numbers".into());
+        ids.push(word.parse().map_err(expected)?);
+    }
+    Ok(())
+}

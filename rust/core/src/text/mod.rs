@@ -5,6 +5,6 @@ mod normalize;
 mod offsets;
 mod tokenizer;
 
-pub use decode::{decode, read_file};
+pub use decode::{decode, parse_ids, read_file};
 pub use normalize::Normalizer;
 pub use tokenizer::{Tokenizer, TokenizerFile};

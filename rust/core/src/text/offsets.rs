@@ -1,5 +1,6 @@
 //! Finds where each token lies in its text, which the tokenizer does not report.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use tokenizers::pipeline::{Model, normalize_all};
@@ -90,9 +91,44 @@ fn byte_of(spelling: char) -> u8 {
 impl Tokenizer {
     /// The characters of `text` behind each of its `ids`. Tokens that share a character overlap.
     pub(crate) fn offsets(&self, text: &str, ids: &[u32]) -> Vec<Range<usize>> {
+        self.offsets_by_length(text, ids)
+            .unwrap_or_else(|| self.offsets_by_spelling(text, ids))
+    }
+
+    /// Most byte-level tokenizers only cut their text, and then the tokens' lengths are enough.
+    fn offsets_by_length(&self, text: &str, ids: &[u32]) -> Option<Vec<Range<usize>>> {
+        let is_unchanged =
+            || normalize_all(self.inner.get_normalizers(), text).is_ok_and(|seen| seen == text);
+        (self.is_byte_level() && is_unchanged()).then_some(())?;
+        let starts_char = |byte: &&u8| !(0x80..0xc0).contains(*byte);
+        let (mut rest, mut chars) = (text.as_bytes(), 0);
+        let mut offsets = Vec::with_capacity(ids.len());
+        for &id in ids {
+            let length = self.piece_lengths().get(id as usize)?;
+            let piece = rest.split_off(..*length as usize)?;
+            let start = chars - usize::from(!starts_char(&piece.first()?));
+            chars += piece.iter().filter(starts_char).count();
+            offsets.push(start..chars);
+        }
+        rest.is_empty().then_some(offsets)
+    }
+
+    fn piece_lengths(&self) -> &[u32] {
+        self.piece_lengths.get_or_init(|| {
+            let mut lengths: Vec<u32> = (0..self.id_bound())
+                .map(|id| self.piece(id).len() as u32)
+                .collect();
+            for (id, token) in self.inner.get_added_vocabulary().get_added_tokens_decoder() {
+                lengths[id as usize] = token.content.len() as u32;
+            }
+            Box::new(lengths)
+        })
+    }
+
+    fn offsets_by_spelling(&self, text: &str, ids: &[u32]) -> Vec<Range<usize>> {
         let seen = self.seen_text(text);
         let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
-        let added: std::collections::HashMap<_, _> = added.collect();
+        let added: HashMap<_, _> = added.collect();
         let piece = |id: &u32| match added.get(id) {
             Some(token) => self.seen_text(&token.content).bytes,
             None => self.piece(*id),
@@ -111,7 +147,7 @@ impl Tokenizer {
 
     fn seen_text(&self, text: &str) -> SeenText {
         let mut seen = SeenText::default();
-        let (mut rest, mut index) = (text, 0);
+        let (mut rest, mut index, mut known) = (text, 0, HashMap::new());
         while !rest.is_empty() {
             // A letter and its accents may be composed into one character, so they go together.
             let mut later = rest.char_indices().skip(1);
@@ -120,16 +156,24 @@ impl Tokenizer {
                 .map_or(rest.len(), |(at, _)| at);
             let (cluster, after) = rest.split_at(end);
             let next_index = index + cluster.chars().count() as u32;
-            let whole = self.normalized(cluster);
-            let parts = cluster
-                .split_inclusive(|_| true)
-                .map(|c| self.normalized(c));
-            if parts.clone().collect::<String>() == whole {
-                parts
+            let parts = known.entry(cluster).or_insert_with(|| {
+                let whole = self.normalized(cluster);
+                let parts: Vec<_> = cluster
+                    .split_inclusive(|_| true)
+                    .map(|c| self.normalized(c))
+                    .collect();
+                if parts.concat() == whole {
+                    parts
+                } else {
+                    vec![whole]
+                }
+            });
+            match &parts[..] {
+                [whole] => seen.push(whole, index..next_index),
+                _ => parts
+                    .iter()
                     .zip(index..)
-                    .for_each(|(part, index)| seen.push(&part, index..index + 1));
-            } else {
-                seen.push(&whole, index..next_index);
+                    .for_each(|(part, index)| seen.push(part, index..index + 1)),
             }
             (rest, index) = (after, next_index);
         }

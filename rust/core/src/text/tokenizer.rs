@@ -69,6 +69,7 @@ impl TokenizerFile {
 pub struct Tokenizer {
     pub(super) inner: tokenizers::Tokenizer,
     options: EncodeOptions,
+    pub(super) piece_lengths: OnceBox<Vec<u32>>,
 }
 
 impl Tokenizer {
@@ -79,7 +80,11 @@ impl Tokenizer {
         let options = EncodeOptions::no_specials()
             .without_padding()
             .without_truncation();
-        Ok(Self { inner, options })
+        Ok(Self {
+            inner,
+            options,
+            piece_lengths: OnceBox::new(),
+        })
     }
 
     /// Appends the ids of `text` to `ids`.

@@ -92,14 +92,18 @@ impl Normalizer {
     }
 
     /// The normalised text, and for each of its characters and its end, the index in `text`.
+    /// There are no indices if nothing changed.
     pub(crate) fn trace<'a>(
         &self,
         text: &'a str,
         tokenizer: &Tokenizer,
-    ) -> Result<(Cow<'a, str>, Vec<usize>)> {
-        let mut origins: Vec<usize> = (0..=text.chars().count()).collect();
+    ) -> Result<(Cow<'a, str>, Option<Vec<usize>>)> {
+        let mut traced: Option<Vec<usize>> = None;
         let normalized = self.run(text, Some(tokenizer), |before, edits| {
-            let old = std::mem::take(&mut origins);
+            let old = traced
+                .take()
+                .unwrap_or_else(|| (0..=text.chars().count()).collect());
+            let origins = traced.insert(Vec::with_capacity(old.len()));
             let (mut byte, mut index) = (0, 0);
             for edit in edits {
                 let kept = before[byte..edit.bytes.start].chars().count();
@@ -110,7 +114,7 @@ impl Normalizer {
             }
             origins.extend(&old[index..]);
         })?;
-        Ok((normalized, origins))
+        Ok((normalized, traced))
     }
 
     fn run<'a>(

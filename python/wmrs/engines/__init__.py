@@ -1,0 +1,1 @@
+"""Scanning on other frameworks: Ray Data and datatrove."""

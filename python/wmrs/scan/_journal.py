@@ -1,0 +1,115 @@
+"""Files that only grow. A checkpoint is their sizes, and resuming cuts them back to those."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from wmrs import Error
+
+STDOUT = Path("-")
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is stdout, a pipe or a device, which cannot be cut back."""
+    return path == STDOUT or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in a failure to write it, such as a full disk."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with writing(path):
+            draft.unlink(missing_ok=True)
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(content).encode())
+
+
+class Journal:
+    def __init__(self, sizes: dict[str, int]) -> None:
+        self._sizes = dict(sizes)
+        self._open: dict[Path, IO[bytes]] = {}
+        self._obsolete: list[Path] = []
+        for name, size in sizes.items():
+            if not Path(name).is_file() or Path(name).stat().st_size < size:
+                raise Error(
+                    f"{name} has lost data since the scan stopped; delete the output to restart"
+                )
+        for name, size in sizes.items():
+            os.truncate(name, size)
+
+    def __contains__(self, path: Path) -> bool:
+        return str(path) in self._sizes
+
+    def append(self, path: Path, data: Any) -> None:
+        """A file that the journal does not know starts empty: what it holds was never committed."""
+        with writing(path):
+            if path not in self._open:
+                self._open[path] = self._start(path)
+            self._open[path].write(data)
+            self._open[path].flush()
+        if str(path) in self._sizes:
+            self._sizes[str(path)] += memoryview(data).nbytes
+
+    def _start(self, path: Path) -> IO[bytes]:
+        if is_stream(path):
+            return open(
+                sys.stdout.fileno() if path == STDOUT else path, "wb", closefd=path != STDOUT
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("ab" if path in self else "wb")
+        self._sizes.setdefault(str(path), 0)
+        return file
+
+    def finish(self, path: Path, *, discard: bool = False) -> None:
+        """Stops tracking a whole file. One to discard is kept until the next checkpoint."""
+        if file := self._open.pop(path, None):
+            with writing(path):
+                file.close()
+        self._sizes.pop(str(path), None)
+        self._obsolete += [path] * discard
+
+    def sync(self) -> dict[str, int]:
+        """Puts all that was appended on the disk, and returns the sizes to commit."""
+        for path, file in self._open.items():
+            if path in self:
+                with writing(path):
+                    os.fsync(file.fileno())
+                    if path.stat().st_size != self._sizes[str(path)]:
+                        raise Error(f"{path} was changed by another program during the scan")
+        return dict(self._sizes)
+
+    def committed(self) -> None:
+        while self._obsolete:
+            self._obsolete.pop().unlink(missing_ok=True)
+
+    def close(self) -> None:
+        # Every write was flushed or has already been reported.
+        for file in self._open.values():
+            with suppress(OSError):
+                file.close()

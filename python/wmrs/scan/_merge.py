@@ -1,0 +1,59 @@
+"""One summary for the shards of a job array."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wmrs import Error
+from wmrs.scan import _report
+from wmrs.scan._distinct import Hashes, stored_hashes
+from wmrs.scan._outputs import PathLike, local_path
+from wmrs.scan._run import POOL_BYTES
+from wmrs.scan._state import State, differences
+from wmrs.scan._summary import Summary, summarize
+from wmrs.scan._totals import Totals
+
+
+def _states(output: Path) -> list[State]:
+    beside = output.with_name(f".{output.name}.scan")
+    folders = sorted(output.glob(".*scan")) if output.is_dir() else [beside] * beside.exists()
+    if not folders:
+        raise Error(f"{output} is not the output of a scan, or has lost its hidden folder")
+    return [*map(State, folders)]
+
+
+def merge(
+    outputs: Iterable[PathLike],
+    *,
+    report: PathLike | None = None,
+    fdr: float = 0.01,
+    pool_bytes: int = POOL_BYTES,
+) -> Summary:
+    """The summary that one scan of the whole corpus gives, from the outputs of all its shards."""
+    states = [
+        state for output in dict.fromkeys(map(local_path, outputs)) for state in _states(output)
+    ]
+    if not states:
+        raise Error("name the outputs of the shards")
+    scans = [state.read() or {} for state in states]
+    totals = Totals()
+    for state, saved in zip(states, scans, strict=True):
+        if "summary" not in saved or not saved["settings"]["shard"]:
+            raise Error(f"{state.folder} is not that of a finished scan with --shard")
+        changed = set(differences(saved["settings"], scans[0]["settings"])) - {"shard", "outputs"}
+        if changed:
+            raise Error(f"the shards differ in {' and '.join(sorted(changed))}")
+        totals.add(Totals(**saved["totals"]))
+
+    shards = sorted(saved["settings"]["shard"] for saved in scans)
+    count = shards[0][1]
+    if shards != [[index, count] for index in range(count)]:
+        found = ", ".join(f"{index}/{count}" for index, count in shards)
+        raise Error(f"every shard from 0/{count} on is needed once, and these are {found}")
+
+    def hashes(name: str) -> Iterator[Hashes]:
+        return stored_hashes([state.work / name for state in states], pool_bytes)
+
+    summary = summarize(scans[0]["settings"], totals, hashes)
+    if report is not None:
+        _report.write(local_path(report), summary, fdr)
+    return summary

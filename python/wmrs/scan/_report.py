@@ -1,0 +1,53 @@
+"""A scan's summary as one HTML page."""
+
+from pathlib import Path
+
+from wmrs import _html
+from wmrs._display import format_p
+from wmrs.scan._journal import replacing
+from wmrs.scan._summary import Summary, levels_and_counts
+
+
+def write(path: Path, summary: Summary, fdr: float) -> None:
+    levels, counts = levels_and_counts(summary.histogram().sum(axis=0))
+    shares = counts / max(summary.distinct_tested, 1)
+    curve = _html.Curve("this corpus", levels.tolist(), shares.tolist())
+    files = [
+        (
+            it["file"],
+            it["documents"],
+            it["flagged"],
+            f"{it['flagged'] / max(it['documents'], 1):.2%}",
+            it["errors"],
+        )
+        for it in summary.files
+    ]
+    strongest = [
+        (
+            it["id"] or "",
+            it["file"],
+            it["row"],
+            format_p(it["log10_p"]),
+            f"{it['z']:.1f}",
+            it["scored"],
+            it["key"],
+        )
+        for it in summary.strongest
+    ]
+    errors = [(it["file"], it["row"], it["error"]) for it in summary.first_errors]
+    sections = [
+        *map(_html.paragraph, summary.findings(fdr)),
+        _html.heading("P-values against chance"),
+        _html.paragraph(
+            "Unmarked text stays on or under the dashed line. Marked text lifts its left end."
+        ),
+        _html.rate_plot([curve], summary.distinct_tested),
+        _html.heading("Files with the most flagged documents"),
+        _html.table(("File", "Documents", "Flagged", "Rate", "Errors"), files),
+        _html.heading("Strongest documents"),
+        _html.table(("Id", "File", "Row", "p", "z", "Scored", "Key"), strongest),
+    ]
+    if errors:
+        sections += [_html.heading("First errors"), _html.table(("File", "Row", "Cause"), errors)]
+    with replacing(path) as file:
+        file.write(_html.page("wmrs scan report", sections))

@@ -1,0 +1,167 @@
+"""Writes result rows as JSON Lines, CSV or Parquet, to one file or to a folder of parts."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from wmrs import Error, _core
+from wmrs._batches import text_buffers
+from wmrs.scan import _tables
+from wmrs.scan._arrow import JSON, nulls_of, numbers, strings, to_numpy
+from wmrs.scan._copies import compressed
+from wmrs.scan._inputs import format_of
+from wmrs.scan._journal import Journal, is_stream
+
+FORMATS = ("jsonl", "csv", "parquet")
+ROWS_PER_PART = 2_000_000
+
+
+class RowsPlan(NamedTuple):
+    path: Path
+    format: str
+    part_prefix: str | None
+    """How the parts' names start, if `path` is a folder."""
+
+    @classmethod
+    def of(cls, path: Path, format: str | None, tag: str) -> "RowsPlan":
+        is_folder = not is_stream(path) and (path.is_dir() or not path.suffix)
+        format = format or (None if is_folder else format_of(path.name))
+        format = format or ("jsonl" if is_folder or is_stream(path) else None)
+        if format not in FORMATS:
+            raise Error(f"{path}: the output must be .jsonl, .csv, .parquet or a folder")
+        if format == "parquet" and is_stream(path):
+            raise Error(f"{path}: Parquet can only be written to a file")
+        return cls(path, format, f"{tag}part-" if is_folder else None)
+
+    def target(self, part: int) -> Path:
+        if self.part_prefix is None:
+            return self.path
+        return self.path / f"{self.part_prefix}{part:05}.{self.format}"
+
+    def existing(self) -> list[Path]:
+        paths = [self.path] if self.part_prefix is None else self.path.glob(f"{self.part_prefix}*")
+        return [path for path in paths if path.is_file()]
+
+
+def _as_json(value: Any) -> str:
+    text = json.dumps(value, default=str)
+    if "NaN" in text or "Infinity" in text:
+        return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return text
+
+
+def _buffers(field: pa.Field, column: pa.Array) -> tuple[str, Any, Any]:
+    """A column as `render_rows` takes it."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind, nulls = column.type, nulls_of(column) if column.null_count else None
+    if pa.types.is_signed_integer(kind) or pa.types.is_floating(kind):
+        dtype = np.float64 if pa.types.is_floating(kind) else np.int64
+        return field.name, to_numpy(column).astype(dtype, copy=False), nulls
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return field.name, (*text_buffers(column), field.metadata == JSON), nulls
+    encoded = [b"[]" if value == [] else _as_json(value).encode() for value in column.to_pylist()]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return field.name, (offsets, np.frombuffer(b"".join(encoded), np.uint8), True), nulls
+
+
+def render(batch: pa.RecordBatch, format: str, header: bool = False) -> bytes:
+    columns = [*map(_buffers, batch.schema, batch.columns)]
+    return _core.render_rows(columns, len(batch), format == "csv", header)
+
+
+def plain_values(field: pa.Field, column: pa.Array) -> pa.Array:
+    """A column of JSON values as numbers or booleans if all are, and otherwise as text."""
+    if field.metadata != JSON:
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    offsets, data = text_buffers(column)
+    lengths = np.diff(offsets)
+    if not lengths.any():
+        return pa.nulls(len(column))
+    first_bytes = set(data[offsets[:-1][lengths > 0]].tobytes())
+    text = strings(*_core.unquote(offsets, data)).take(
+        numbers(np.arange(len(column)), lengths == 0)
+    )
+    with suppress(pa.ArrowInvalid):
+        if first_bytes <= set(b"tf"):
+            return text.cast(pa.bool_())
+        if first_bytes <= set(b"-0123456789"):
+            has_fraction = np.isin(data[offsets[0] : offsets[-1]], list(b".eE")).any()
+            return text.cast(pa.float64() if has_fraction else pa.int64())
+    return text
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    kinds = {pa.string() if kind == pa.large_string() else kind for kind in kinds} - {pa.null()}
+    if len(kinds) > 1 and all(pa.types.is_signed_integer(kind) for kind in kinds):
+        return pa.int64()
+    if kinds == {pa.int64(), pa.float64()}:
+        return pa.float64()
+    return kinds.pop() if len(kinds) == 1 else pa.string()
+
+
+def _write_parquet(stage: Path, target: Path) -> None:
+    """Reads the stage twice, since a column's type is only known once all of it has been seen."""
+
+    def batches() -> Iterator[dict[str, pa.Array]]:
+        for batch in _tables.read_staged(stage):
+            values = map(plain_values, batch.schema, batch.columns)
+            yield dict(zip(batch.schema.names, values, strict=True))
+
+    def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
+        if kind == pa.string() and pa.types.is_nested(column.type):
+            return pa.array(
+                [None if it is None else _as_json(it) for it in column.to_pylist()], kind
+            )
+        return column.cast(kind, safe=False)
+
+    kinds: dict[str, set[pa.DataType]] = {}
+    for columns in batches():
+        for name, column in columns.items():
+            kinds.setdefault(name, set()).add(column.type)
+    schema = pa.schema((name, _common_type(seen)) for name, seen in kinds.items())
+    typed = ([*map(converted, columns.values(), schema.types)] for columns in batches())
+    _tables.write_table(
+        target, "parquet", schema, (pa.record_batch(it, schema=schema) for it in typed)
+    )
+
+
+class Rows:
+    """Writes batches in order. `state` is its part of the checkpoint."""
+
+    def __init__(
+        self, plan: RowsPlan, journal: Journal, stages: Path, state: dict[str, Any]
+    ) -> None:
+        self._plan, self._journal, self._stages = plan, journal, stages
+        self.state = state or {"part": 0, "rows": None}
+
+    def _appended_to(self) -> Path:
+        part = self.state["part"]
+        is_staged = self._plan.format == "parquet"
+        return self._stages / f"rows-{part}.arrows" if is_staged else self._plan.target(part)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if self._plan.part_prefix and (self.state["rows"] or 0) >= ROWS_PER_PART and len(batch):
+            self.finish()
+        is_new, path = self.state["rows"] is None, self._appended_to()
+        if not len(batch) and not is_new:
+            return
+        if self._plan.format == "parquet":
+            self._journal.append(path, _tables.staged(batch))
+        else:
+            self._journal.append(path, compressed(render(batch, self._plan.format, is_new), path))
+        self.state["rows"] = (self.state["rows"] or 0) + len(batch)
+
+    def finish(self) -> None:
+        if self.state["rows"] is None:
+            return
+        path, is_staged = self._appended_to(), self._plan.format == "parquet"
+        if is_staged:
+            _write_parquet(path, self._plan.target(self.state["part"]))
+        self._journal.finish(path, discard=is_staged)
+        self.state.update(part=self.state["part"] + 1, rows=None)

@@ -1,0 +1,242 @@
+"""A scan from start to summary."""
+
+import os
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from wmrs import Error, Key
+from wmrs.scan import _report, _splits, _state, _threads
+from wmrs.scan._chunks import Selection
+from wmrs.scan._copies import CopyPlan
+from wmrs.scan._inputs import InputFile, Listing, list_inputs
+from wmrs.scan._job import Job, Outcome
+from wmrs.scan._outputs import Outputs, PathLike, local_path, refuse_inputs
+from wmrs.scan._scorer import Scorer
+from wmrs.scan._sink import Sink
+from wmrs.scan._summary import Summary
+
+CHECKPOINT_SECONDS = 5.0
+POOL_BYTES = 256 << 20
+
+
+def scan(
+    keys: Key | Iterable[Key],
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike | None = None,
+    *,
+    format: str | None = None,
+    text_field: str = "text",
+    id_field: str = "id",
+    ids: bool = False,
+    columns: Sequence[str] = (),
+    output_format: str | None = None,
+    only_flagged: bool = False,
+    keep: PathLike | None = None,
+    drop: PathLike | None = None,
+    unreadable: PathLike | None = None,
+    report: PathLike | None = None,
+    fdr: float = 0.01,
+    spans: bool = False,
+    pool: bool = False,
+    pool_bytes: int = POOL_BYTES,
+    shard: tuple[int, int] | None = None,
+    overwrite: bool = False,
+    engine: str = "local",
+    address: str | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Summary:
+    """Scans a corpus, as `wmrs scan` does. The same call resumes one that was stopped.
+
+    The arguments are that command's options, and `options` are those of `Detector`. Records that
+    cannot be read do not raise: see the summary's `errors`.
+    """
+    index, count = shard or (0, 1)
+    _check_options(index, count, fdr, pool_bytes, engine, address)
+    index %= count
+    tag = f"shard-{index:05}-of-{count:05}-" if shard else ""
+    scorer = Scorer(keys, text_field=text_field, spans=spans, _pool=pool, **options)
+    outputs = Outputs(
+        output, output_format, {"keep": keep, "drop": drop, "unreadable": unreadable}, tag
+    )
+    names = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+
+    with _state.held(outputs.state_folder()) as state:
+        saved = state.read()
+        listing = _list([os.fspath(name) for name in names], format, outputs, saved)
+        if report is not None and local_path(report).exists():
+            refuse_inputs([local_path(report)], listing.files)
+        # With fewer files than shards, each shard takes its share of every file's records.
+        by_file = len(listing.files) >= count
+        files = listing.files[index::count] if by_file else listing.files
+        plans = tuple(
+            CopyPlan.of(name, path, listing.files, "" if by_file else tag)
+            for name, path in outputs.copies.items()
+        )
+        carried = (id_field, *dict.fromkeys([columns] if isinstance(columns, str) else columns))
+        share = (0, 1) if by_file else (index, count)
+        job = Job(scorer, Selection(text_field, ids, carried, bool(plans), share), plans, pool)
+        settings = _settings(job, listing, options) | {
+            "format": format,
+            "only_flagged": only_flagged,
+            "shard": shard and [index, count],
+            "outputs": [
+                *map(str, outputs.paths),
+                *outputs.copies,
+                outputs.rows and outputs.rows.format,
+            ],
+        }
+        saved = _starting_point(state, saved, settings, outputs, plans, listing, files, overwrite)
+        if "summary" not in saved:
+            sink = Sink(state, saved, files, outputs.rows, plans, pool_bytes)
+            with closing(sink.journal):
+                sink.checkpoint()
+                splits = _splits.plan(files, sink.file, sink.offset)
+                _drain(_outcomes(job, splits, engine, address), sink, files, progress)
+                summary = asdict(sink.finish(keep_sets=shard is not None))
+            saved = {"settings": settings, "summary": summary, "totals": asdict(sink.totals)}
+            state.write(saved | {"made": _sizes(outputs, plans, files)})
+            sink.journal.committed()
+            if shard is None:
+                state.clear_work()
+
+    result = Summary(**saved["summary"])
+    if report is not None:
+        _report.write(local_path(report), result, fdr)
+    return result
+
+
+def _check_options(
+    index: int, count: int, fdr: float, pool_bytes: int, engine: str, address: str | None
+) -> None:
+    if not 0 <= index <= count or count < 1:
+        raise Error("a shard is i of N, with i from 0 to N - 1 or from 1 to N")
+    if not 0 < fdr < 1:
+        raise Error("the false discovery rate must be between 0 and 1")
+    if pool_bytes < 1 << 20:
+        raise Error("the pool needs at least 1 MiB of memory")
+    if engine not in ("local", "ray") or (address and engine != "ray"):
+        raise Error("the engine is local or ray, and only ray takes an address")
+
+
+def _list(names: Iterable[str], format: str | None, outputs: Outputs, saved: Any) -> Listing:
+    """An output that an earlier run made inside an input folder is not part of the corpus."""
+    own = {
+        path.name for path in outputs.paths if saved and str(path) in saved["settings"]["outputs"]
+    }
+    return list_inputs(
+        names, format, lambda path: path.rpartition(os.sep)[2] in own and outputs.covers(path)
+    )
+
+
+def _settings(job: Job, listing: Listing, options: dict[str, Any]) -> dict[str, Any]:
+    """What must be the same for one run to go on from another."""
+    scorer = job.scorer
+    return {
+        "keys": [
+            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr} for it in scorer.detectors
+        ],
+        "keys_check": scorer._native.keys_check(),
+        "inputs": listing.fingerprint(),
+        "skipped_files": len(listing.skipped),
+        "text_field": [scorer.text_field, job.selection.text_is_ids],
+        "columns": list(job.selection.carried),
+        "spans": scorer.spans,
+        "pool": job.pool,
+        "count": options.get("count", "distinct"),
+        "normalizer": options.get("normalizer"),
+        "z_threshold": options.get("z_threshold"),
+    }
+
+
+def _sizes(outputs: Outputs, plans: Sequence[CopyPlan], files: Sequence[InputFile]) -> list[int]:
+    sizes = [path.stat().st_size for path in outputs.files(plans, files)]
+    return [len(sizes), sum(sizes)]
+
+
+def _starting_point(
+    state: _state.State,
+    saved: dict[str, Any] | None,
+    settings: dict[str, Any],
+    outputs: Outputs,
+    plans: Sequence[CopyPlan],
+    listing: Listing,
+    files: Sequence[InputFile],
+    overwrite: bool,
+) -> dict[str, Any]:
+    """The checkpoint or the finished scan to go on from, or else a start with the way cleared."""
+    existing = list(outputs.files(plans, files))
+    refuse_inputs(existing, listing.files)
+    reason = "it was not made by this scan"
+    if saved is not None:
+        changed = _state.differences(saved["settings"], settings)
+        is_piped = any(file.size is None for file in files)
+        is_finished = "summary" in saved
+        if changed:
+            reason = f"the scan that made it differs in {' and '.join(changed)}"
+        elif is_finished:
+            if not (overwrite or is_piped) and saved["made"] == _sizes(outputs, plans, files):
+                return saved
+        elif not is_piped and all(Path(name).exists() for name in saved["sizes"]):
+            return saved
+        else:
+            # A pipe cannot be rewound, and a deleted output is a request to start again.
+            overwrite = True
+        if changed and not is_finished and not overwrite and saved["sizes"]:
+            existing += [
+                path
+                for path in map(Path, saved["sizes"])
+                if path.suffix == ".arrows" and path.exists()
+            ]
+    if not overwrite and (taken := next((path for path in existing if path.stat().st_size), None)):
+        shown = outputs.paths[0] if taken.is_relative_to(state.folder) else taken
+        raise Error(f"{shown} exists, and {reason}; choose another output, or pass --overwrite")
+    for path in existing:
+        path.unlink()
+    state.clear()
+    return {"settings": settings}
+
+
+def _outcomes(
+    job: Job, splits: Iterator[_splits.Split], engine: str, address: str | None
+) -> Generator[Outcome, None, None]:
+    if engine == "ray":
+        from wmrs.engines import ray
+
+        yield from ray.outcomes(job, splits, address)
+    else:
+        yield from _threads.outcomes(job, splits, job.scorer.detectors[0].threads)
+
+
+def _drain(
+    outcomes: Generator[Outcome, None, None], sink: Sink, files: Sequence[InputFile], progress: bool
+) -> None:
+    starts = [0, *accumulate(file.size or 0 for file in files)]
+    total = None if any(file.size is None for file in files) else starts[-1]
+    options: dict[str, Any] = {
+        "unit": "B",
+        "unit_scale": True,
+        "disable": None if progress else True,
+    }
+    due = time.monotonic() + CHECKPOINT_SECONDS
+    with (
+        closing(outcomes),
+        tqdm(total=total, initial=starts[sink.file], leave=False, **options) as bar,
+    ):
+        for outcome in outcomes:
+            sink.add(outcome)
+            latest = outcome.pieces[-1]
+            bar.set_postfix_str(f"{sink.totals.flagged:,} flagged", refresh=False)
+            bar.update(max(starts[latest.number] + latest.stored_bytes - bar.n, 0))
+            if time.monotonic() >= due:
+                sink.checkpoint()
+                due = time.monotonic() + CHECKPOINT_SECONDS
+    if sink.file != len(files):
+        raise Error(f"the engine stopped before the end of {files[sink.file].name}")

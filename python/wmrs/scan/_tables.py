@@ -1,0 +1,53 @@
+"""Parquet and Arrow outputs. They cannot be appended to, so batches are staged and then written."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from wmrs.scan._journal import replacing
+
+_ROW_GROUP_BYTES = 32 << 20
+
+
+def staged(batch: pa.RecordBatch) -> bytes:
+    """A whole Arrow stream, so that a file of them can be cut after any one."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
+
+
+def read_staged(path: Path) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(str(path)) as file:
+        while file.tell() < file.size():
+            yield from pa.ipc.open_stream(file)
+
+
+def _grouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    group, size = [], 0
+    for batch in filter(len, batches):
+        group.append(batch)
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(group)
+            group, size = [], 0
+    if size:
+        yield pa.Table.from_batches(group)
+
+
+def write_table(
+    path: Path, kind: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> None:
+    """`kind` is "parquet", or Arrow's "file" or "stream"."""
+    import pyarrow.parquet as pq
+
+    writers: dict[str, Callable[..., pq.ParquetWriter]] = {
+        "parquet": pq.ParquetWriter,
+        "file": pa.ipc.new_file,
+        "stream": pa.ipc.new_stream,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file, writers[kind](file, schema) as writer:
+        for table in _grouped(batches):
+            writer.write_table(table)

@@ -1,0 +1,80 @@
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use wmrs::scan::{DECOYS, Finding, ScanOptions, Scanner};
+use wmrs::{Threshold, Verdict};
+
+use crate::call::{error, interruptible};
+use crate::detector::{PyDetector, span_fields, verdict_columns};
+use crate::inputs::Documents;
+
+#[pyclass(frozen, name = "Scanner", module = "wmrs._core")]
+pub(crate) struct PyScanner(Scanner);
+
+#[pymethods]
+impl PyScanner {
+    #[new]
+    fn new(detectors: Vec<PyRef<'_, PyDetector>>, spans: bool, pool: bool) -> PyResult<Self> {
+        let detectors = detectors
+            .iter()
+            .map(|detector| detector.0.clone())
+            .collect();
+        Scanner::new(detectors, ScanOptions { spans, pool })
+            .map(Self)
+            .map_err(error)
+    }
+
+    fn keys_check(&self) -> u16 {
+        self.0.keys_check()
+    }
+
+    /// The stub's `_Scanned` lists the result's entries.
+    fn scan<'py>(
+        &self,
+        py: Python<'py>,
+        documents: &Documents,
+        decoy_interval: u64,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let scanned = documents.with_inputs(py, |inputs| {
+            let size = inputs.iter().map(wmrs::Input::size).sum();
+            interruptible(py, size, |interrupt| {
+                self.0.scan(inputs, decoy_interval, interrupt)
+            })
+        })?;
+        let found = || scanned.findings.iter().map(|finding| finding.as_ref().ok());
+        let nothing = Verdict::from_counts(0, 0, 0.5, 1.0, Threshold::Z(0.0));
+        let verdicts: Vec<_> = found()
+            .map(|finding| finding.map_or(nothing, |it| it.verdict))
+            .collect();
+        let numbers =
+            |get: fn(&Finding) -> u64| PyArray1::from_iter(py, found().map(|it| it.map_or(0, get)));
+
+        let (mut errors, mut spans) = (Vec::new(), Vec::new());
+        for (index, finding) in scanned.findings.iter().enumerate() {
+            match finding {
+                Ok(finding) => {
+                    spans.extend(finding.spans.iter().map(|span| (index, span_fields(span))))
+                }
+                Err(cause) => errors.push((index, cause.to_string())),
+            }
+        }
+        let (sampled, decoys): (Vec<_>, Vec<_>) = scanned.decoys.iter().copied().unzip();
+        let decoys =
+            PyArray1::from_slice(py, decoys.as_flattened()).reshape([decoys.len(), DECOYS])?;
+
+        let result = PyDict::new(py);
+        result.set_item("verdicts", verdict_columns(py, &verdicts))?;
+        result.set_item("key", numbers(|finding| finding.key as u64))?;
+        result.set_item("content", numbers(|finding| finding.content))?;
+        result.set_item("errors", errors)?;
+        result.set_item("spans", spans)?;
+        result.set_item("sampled", PyArray1::from_vec(py, sampled))?;
+        result.set_item("decoy_log10_p", decoys)?;
+        let units = scanned
+            .units
+            .into_iter()
+            .map(|units| PyArray1::from_vec(py, units));
+        result.set_item("units", units.collect::<Vec<_>>())?;
+        Ok(result)
+    }
+}

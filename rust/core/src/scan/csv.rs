@@ -1,0 +1,179 @@
+//! CSV and TSV. General readers let a stray quote swallow the rows after it without a word; here
+//! it costs one line, which is reported.
+
+use std::borrow::Cow;
+
+use super::syntax::{BOM, Frame, position, utf8};
+use super::table::{Fields, Record};
+
+/// The header is looked for in this many bytes, since titles and notes may stand above it.
+pub(super) const HEADER_SEARCH_BYTES: usize = 1 << 20;
+const HEADER_SEARCH_ROWS: u64 = 50;
+
+pub(super) struct Header {
+    pub(super) separator: u8,
+    names: Vec<String>,
+    /// The header's own line, as written.
+    pub(super) line: Vec<u8>,
+    /// The bytes and the rows up to its end.
+    pub(super) length: usize,
+    pub(super) rows: u64,
+}
+
+enum Quoted {
+    /// The index of the closing quote.
+    Closed(usize),
+    Incomplete,
+    Stray,
+}
+
+/// Reads the cell at the start of `bytes`, which is a quote.
+fn quoted(bytes: &[u8], separator: u8, is_last: bool) -> Quoted {
+    let mut at = 1;
+    while let Some(found) = memchr::memchr(b'"', &bytes[at..]) {
+        at += found;
+        match bytes.get(at + 1) {
+            Some(b'"') => at += 2,
+            None if !is_last => return Quoted::Incomplete,
+            None | Some(b'\r' | b'\n') => return Quoted::Closed(at),
+            Some(&next) if next == separator => return Quoted::Closed(at),
+            Some(_) => return Quoted::Stray,
+        }
+    }
+    if is_last {
+        Quoted::Stray
+    } else {
+        Quoted::Incomplete
+    }
+}
+
+/// Hands `cell` each cell of the first row, with whether it was quoted, and frames that row.
+fn walk<'a>(
+    bytes: &'a [u8],
+    separator: u8,
+    is_last: bool,
+    mut cell: impl FnMut(&'a [u8], bool),
+) -> Frame {
+    let (mut at, mut is_blank, mut is_broken) = (0, true, false);
+    loop {
+        // A space after the separator, as people type it, does not make a quote literal.
+        let indent = bytes[at..].iter().take_while(|&&byte| byte == b' ').count();
+        let opens = bytes.get(at + indent) == Some(&b'"') && !is_broken;
+        let (content, end, is_quoted) =
+            match opens.then(|| quoted(&bytes[at + indent..], separator, is_last)) {
+                Some(Quoted::Incomplete) => return Frame::Incomplete,
+                Some(Quoted::Closed(close)) => (
+                    &bytes[at + indent..][1..close],
+                    at + indent + close + 1,
+                    true,
+                ),
+                unquoted => {
+                    // Many TSV files know no quoting, and there a quote is just a character.
+                    is_broken |= unquoted.is_some() && separator != b'\t';
+                    let length = memchr::memchr3(separator, b'\r', b'\n', &bytes[at..])
+                        .unwrap_or(bytes.len() - at);
+                    (&bytes[at..at + length], at + length, false)
+                }
+            };
+        let length = match bytes[end..] {
+            [] | [b'\r'] | [b'\r', b'\r'] if !is_last => return Frame::Incomplete,
+            [b'\r', b'\r', b'\n', ..] => Some(end + 3),
+            [b'\r', b'\n', ..] => Some(end + 2),
+            [b'\r' | b'\n', ..] => Some(end + 1),
+            [] => Some(end),
+            _ => None,
+        };
+        is_blank &= matches!(content.trim_ascii(), [] | [0x1a]);
+        cell(content, is_quoted);
+        match length {
+            None => at = end + 1,
+            Some(length) if is_broken => {
+                return Frame::Broken(length, "a quote is opened and not closed");
+            }
+            Some(length) if is_blank => return Frame::Filler(length),
+            Some(length) => return Frame::Record(length),
+        }
+    }
+}
+
+pub(super) fn frame(bytes: &[u8], separator: u8, is_last: bool) -> Frame {
+    walk(bytes, separator, is_last, |_, _| {})
+}
+
+fn cells(row: &[u8], separator: u8) -> Result<Vec<Cow<'_, str>>, String> {
+    let mut cells = Vec::new();
+    walk(row, separator, true, |cell, is_quoted| {
+        cells.push(
+            utf8(cell).map(|cell| match is_quoted && cell.contains('"') {
+                true => cell.replace("\"\"", "\"").into(),
+                false => cell.into(),
+            }),
+        );
+    });
+    cells.into_iter().collect()
+}
+
+impl Header {
+    /// The first row that has a column named `text`, under any usual separator.
+    pub(super) fn find(bytes: &[u8], likeliest: u8, text: &str) -> Result<Self, String> {
+        let mut start = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
+        for rows in 1..=HEADER_SEARCH_ROWS {
+            let row_under = |separator| match frame(&bytes[start..], separator, true) {
+                Frame::Record(length) | Frame::Filler(length) | Frame::Broken(length, _) => {
+                    &bytes[start..][..length]
+                }
+                Frame::Incomplete => &bytes[start..],
+            };
+            for separator in [likeliest, b',', b';', b'\t', b'|'] {
+                let line = row_under(separator);
+                let names: Vec<String> = cells(line, separator)
+                    .into_iter()
+                    .flatten()
+                    .map(Cow::into_owned)
+                    .collect();
+                if position(names.iter().map(String::as_str), text).is_some() {
+                    return Ok(Self {
+                        separator,
+                        names,
+                        line: line.into(),
+                        length: start + line.len(),
+                        rows,
+                    });
+                }
+            }
+            start += row_under(likeliest).len();
+        }
+        Err(format!(
+            "no header with a column `{text}` was found; name the right one with --text-field"
+        ))
+    }
+
+    fn column(&self, name: &str) -> Option<usize> {
+        position(self.names.iter().map(String::as_str), name)
+    }
+}
+
+pub(super) fn parse(
+    row: &[u8],
+    header: &Header,
+    fields: &Fields,
+    record: &mut Record<'_>,
+) -> Result<(), String> {
+    let cells = cells(row, header.separator)?;
+    let cell = |name| cells.get(header.column(name)?);
+    let miscount = || {
+        let (found, expected) = (cells.len(), header.names.len());
+        format!("{found} cells under a header of {expected}; quote text that holds the separator")
+    };
+    for (column, name) in fields.carried.iter().enumerate() {
+        cell(name).inspect(|value| record.carry_text(column, value));
+    }
+    if cells
+        .iter()
+        .skip(header.names.len())
+        .any(|extra| !extra.trim().is_empty())
+    {
+        return Err(miscount());
+    }
+    record.set_text(cell(&fields.text).ok_or_else(miscount)?)
+}

@@ -1,0 +1,121 @@
+//! JSON Lines.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::syntax::{Frame, position, utf8};
+use super::table::{Fields, Record};
+
+pub(super) fn frame(bytes: &[u8], is_last: bool) -> Frame {
+    let length = match memchr::memchr(b'\n', bytes) {
+        Some(at) => at + 1,
+        None if is_last => bytes.len(),
+        None => return Frame::Incomplete,
+    };
+    match bytes[..length].trim_ascii_start() {
+        // Ctrl-Z ends some files written on Windows.
+        [] | [0x1a] => Frame::Filler(length),
+        _ => Frame::Record(length),
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's members, with their values unread.
+struct Object<'a>(Vec<(Name<'a>, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Object<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members;
+        impl<'a> Visitor<'a> for Members {
+            type Value = Object<'a>;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Object<'a>, M::Error> {
+                let members = std::iter::from_fn(|| map.next_entry().transpose());
+                members.collect::<Result<_, _>>().map(Object)
+            }
+        }
+        deserializer.deserialize_map(Members)
+    }
+}
+
+impl<'a> Object<'a> {
+    fn member(&self, name: &str) -> Option<&'a str> {
+        // Where a name is repeated, most readers take the last.
+        let from_end = position(self.0.iter().rev().map(|(name, _)| &*name.0), name)?;
+        Some(self.0[self.0.len() - 1 - from_end].1.get())
+    }
+
+    /// The value of a member, or at a path such as `meta.url` or `messages.1.content`.
+    fn get(&self, path: &str) -> Option<&'a str> {
+        self.member(path).or_else(|| {
+            let (first, rest) = path.split_once('.')?;
+            rest.split('.')
+                .try_fold(self.member(first)?, |value, step| {
+                    match value.starts_with('[') {
+                        true => Some(
+                            serde_json::from_str::<Vec<&RawValue>>(value)
+                                .ok()?
+                                .get(step.parse::<usize>().ok()?)?
+                                .get(),
+                        ),
+                        false => serde_json::from_str::<Object<'_>>(value).ok()?.member(step),
+                    }
+                })
+        })
+    }
+}
+
+/// Hands `read` the text of a valid JSON string. Half of a surrogate pair, which a cut inside an
+/// emoji leaves in crawled text, becomes U+FFFD.
+pub(super) fn unquote<T>(json: &str, read: impl FnOnce(&str) -> T) -> Result<T, String> {
+    struct Text<F>(F);
+    impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
+        type Value = T;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<T, E> {
+            Ok(self.0(&utf8(bytes).map_or_else(
+                |_| String::from_utf8_lossy(bytes),
+                Cow::Borrowed,
+            )))
+        }
+    }
+    serde_json::Deserializer::from_str(json)
+        .deserialize_bytes(Text(read))
+        .map_err(|_| "not a JSON string".into())
+}
+
+pub(super) fn parse(line: &[u8], fields: &Fields, record: &mut Record<'_>) -> Result<(), String> {
+    if !line.trim_ascii_start().starts_with(b"{") {
+        return Err("not a JSON object; JSON Lines has one whole object on each line".into());
+    }
+    let object: Object<'_> = serde_json::from_str(utf8(line.trim_ascii_end())?)
+        .map_err(|error| format!("not valid JSON: {error}").replace("line 1 ", ""))?;
+    for (column, name) in fields.carried.iter().enumerate() {
+        object
+            .get(name)
+            .inspect(|value| record.carry_json(column, value));
+    }
+    let name = &fields.text;
+    match object.get(name) {
+        Some(string) if string.starts_with('"') => unquote(string, |text| record.set_text(text))?,
+        Some(list) if list.starts_with('[') => record.set_ids(list),
+        Some("null") => Err(format!("`{name}` is null")),
+        Some(_) => Err(format!("`{name}` is neither text nor a list of token ids")),
+        None => Err(format!(
+            "there is no field `{name}`; name the right one with --text-field"
+        )),
+    }
+}

@@ -1,0 +1,226 @@
+//! Scores documents under one or many keys, and gathers what a corpus's totals need.
+
+use std::f64::consts::LN_10;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::decoys::{DECOYS, Decoys};
+use crate::detect::{Evidence, Threshold, Units};
+use crate::stats::binomial_z;
+use crate::{Detector, Error, Input, Interrupt, Result, Span, Status, Verdict};
+
+/// What a [`Scanner`] does beside testing whole documents.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ScanOptions {
+    /// Looks for marked passages too. A verdict then covers both tests, and pays for both.
+    pub spans: bool,
+    /// Lists every unit, for one test over a whole corpus.
+    pub pool: bool,
+}
+
+/// The result for one document.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The best key's verdict, corrected for all that was tried.
+    pub verdict: Verdict,
+    /// That key's index.
+    pub key: usize,
+    /// That key's passages.
+    pub spans: Vec<Span>,
+    /// A hash of the document's ids, by which copies of it are known.
+    pub content: u64,
+}
+
+/// The results for a batch.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Scanned {
+    /// One for each document. One that cannot be read does not stop the others.
+    pub findings: Vec<Result<Finding>>,
+    /// For each sampled document, its content hash and each decoy key's log10 p. A p-value that is
+    /// plainly above both 0.01 and the false-positive rate is given as 1.
+    pub decoys: Vec<(u64, [f64; DECOYS])>,
+    /// For each key, the units of all documents: 63 bits of a keyed hash, and 1 for green.
+    pub units: Vec<Vec<u64>>,
+}
+
+/// Tests documents under several keys, tokenizing once for all that share a tokenizer.
+pub struct Scanner {
+    /// With their indices as given. Those that share a tokenizer are neighbours.
+    detectors: Vec<(usize, Arc<Detector>)>,
+    options: ScanOptions,
+    decoys: Decoys,
+    digest: [u8; 32],
+}
+
+fn derive(digest: [u8; 32], purpose: &str) -> [u8; 32] {
+    Sha256::new()
+        .chain_update(digest)
+        .chain_update(purpose)
+        .finalize()
+        .into()
+}
+
+impl Scanner {
+    /// A scanner for at least one detector.
+    pub fn new(detectors: Vec<Arc<Detector>>, options: ScanOptions) -> Result<Self> {
+        if detectors.is_empty() {
+            return Err(Error::Invalid("a scan needs at least one key".into()));
+        }
+        if options.spans
+            && detectors
+                .iter()
+                .any(|detector| matches!(detector.threshold, Threshold::Z(_)))
+        {
+            return Err(Error::Invalid(
+                "a search for spans needs `fpr`, not a z threshold".into(),
+            ));
+        }
+        let digests = detectors
+            .iter()
+            .flat_map(|detector| detector.key().digest());
+        let digest = Sha256::digest(digests.collect::<Vec<_>>()).into();
+        let first_alike = |detector: &Detector| {
+            detectors
+                .iter()
+                .position(|other| other.reads_like(detector, Input::Text("")))
+        };
+        let mut ordered: Vec<_> = detectors.iter().cloned().enumerate().collect();
+        ordered.sort_by_key(|(_, detector)| first_alike(detector));
+        Ok(Self {
+            detectors: ordered,
+            options,
+            decoys: Decoys::new(derive(digest, "decoys")),
+            digest,
+        })
+    }
+
+    /// Sixteen bits that tell whether two scanners have the same secrets and key settings.
+    /// They are too few to single out even a peer's short secret.
+    pub fn keys_check(&self) -> u16 {
+        let [low, high, ..] = derive(self.digest, "check");
+        u16::from_le_bytes([low, high])
+    }
+
+    /// Scores `documents` on this thread. The decoy keys try about one in `decoy_interval`, chosen
+    /// by content, or none for 0.
+    pub fn scan(
+        &self,
+        documents: &[Input<'_>],
+        decoy_interval: u64,
+        interrupt: &Interrupt,
+    ) -> Result<Scanned> {
+        if documents.iter().any(Input::is_text) {
+            self.detectors
+                .iter()
+                .try_for_each(|(_, detector)| detector.key().tokenizer().map(drop))?;
+        }
+        let pool_salt = xxh3_64(&derive(self.digest, "pool"));
+        let mut batch = Batch {
+            scanner: self,
+            decoy_interval,
+            pool_salt,
+            interrupt,
+            scanned: Scanned::default(),
+        };
+        batch.scanned.units.resize(self.detectors.len(), Vec::new());
+        for &document in documents {
+            let finding = Units::with(|units| batch.find(document, units));
+            interrupt.check()?;
+            batch.scanned.findings.push(finding);
+        }
+        Ok(batch.scanned)
+    }
+}
+
+struct Batch<'a> {
+    scanner: &'a Scanner,
+    decoy_interval: u64,
+    pool_salt: u64,
+    interrupt: &'a Interrupt,
+    scanned: Scanned,
+}
+
+impl Batch<'_> {
+    fn find(&mut self, document: Input<'_>, units: &mut Units) -> Result<Finding> {
+        let mut best: Result<Finding> = Err(Error::Interrupted);
+        let (mut reader, mut content): (Option<&Detector>, _) = (None, None);
+        for (key, detector) in &self.scanner.detectors {
+            if !reader.is_some_and(|reader| reader.reads_like(detector, document)) {
+                reader = None;
+                // Ids that lie outside one key's vocabulary may still be another's.
+                if let Err(error) = detector.read(document, None, units) {
+                    best = best.or(Err(error));
+                    continue;
+                }
+                reader = Some(detector);
+            }
+            let evidence = detector.weigh(units, self.interrupt)?;
+            let is_first = content.is_none();
+            let content = *content.get_or_insert_with(|| xxh3_64(bytemuck::cast_slice(&units.ids)));
+            let (verdict, spans) = self.judge(detector, document, units, evidence)?;
+            if is_first && verdict.status != Status::TooShort {
+                self.try_decoys(content, units, evidence, detector.fpr());
+            }
+            if self.scanner.options.pool {
+                let identity = |(seed, token, green): (u64, u32, u8)| {
+                    let unit = u128::from(seed) << 64 | u128::from(token);
+                    xxh3_64_with_seed(&unit.to_le_bytes(), self.pool_salt) << 1 | u64::from(green)
+                };
+                self.scanned.units[*key].extend(units.coins().map(identity));
+            }
+            let rank = |verdict: &Verdict| (verdict.status as u8, verdict.log10_p, -verdict.z);
+            if !best
+                .as_ref()
+                .is_ok_and(|best| rank(&best.verdict) <= rank(&verdict))
+            {
+                best = Ok(Finding {
+                    verdict,
+                    key: *key,
+                    spans,
+                    content,
+                });
+            }
+        }
+        best
+    }
+
+    fn judge(
+        &self,
+        detector: &Detector,
+        document: Input<'_>,
+        units: &Units,
+        evidence: Evidence,
+    ) -> Result<(Verdict, Vec<Span>)> {
+        let keys = self.scanner.detectors.len() as f64;
+        if !self.scanner.options.spans {
+            return Ok((
+                evidence.judge(evidence.ln_p(), keys, detector.threshold),
+                Vec::new(),
+            ));
+        }
+        let passage_ln_p = detector.passage_search(units).ln_p(0..units.counted.len());
+        let judge = |ln_p| evidence.judge(ln_p, keys * Detector::SPAN_TRIES, detector.threshold);
+        let spans = match judge(passage_ln_p).status {
+            Status::Watermarked => detector.spans(document, units, keys)?,
+            _ => Vec::new(),
+        };
+        Ok((judge(evidence.ln_p().min(passage_ln_p)), spans))
+    }
+
+    fn try_decoys(&mut self, content: u64, units: &Units, real: Evidence, fpr: f64) {
+        if content.checked_rem(self.decoy_interval) != Some(0) {
+            return;
+        }
+        let log10_p = |decoy: Evidence| match binomial_z(decoy.score, decoy.scored, decoy.gamma) {
+            ..1.5 if fpr <= 0.01 => 0.0,
+            _ => decoy.ln_p() / LN_10,
+        };
+        self.scanned
+            .decoys
+            .push((content, self.scanner.decoys.weigh(units, real).map(log10_p)));
+    }
+}
