@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import secrets
 import site
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -40,7 +41,9 @@ def private_start() -> Iterator[None]:
         changes = {
             "HOME": home,
             "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "nowhere",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         with (
