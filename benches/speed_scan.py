@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -10,9 +11,10 @@ import tempfile
 import time
 import venv
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.json
@@ -74,16 +76,14 @@ class Bench:
             f"--threads={threads}",
             *options,
         ]
-        cores = sorted(os.sched_getaffinity(0))[:threads]
-        # A small parent, since a child's peak memory starts from that of the process it forks from.
-        parent = (
-            f"import os, resource, subprocess, sys, time; os.sched_setaffinity(0, {cores});"
-            "t = time.perf_counter(); subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-            "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)"
-        )
-        measure = [sys.executable, "-c", parent, *map(str, command)]
+        parent = Path(__file__).with_name("measure_process.py")
+        measure = [sys.executable, str(parent), str(threads), *map(str, command)]
         runs = [Run(*map(float, subprocess.check_output(measure).split())) for _ in range(repeats)]
         return sorted(runs)[repeats // 2]
+
+
+def on(threads: int) -> str:
+    return "one thread" if threads == 1 else "two threads"
 
 
 def speeds(work: str, ours: float, baseline: float, target: float | None) -> Row:
@@ -96,18 +96,22 @@ def costs(work: str, ours: float, baseline: float, target: float) -> Row:
 
 
 def formats(bench: Bench, plain: dict[int, Run]) -> Iterator[Row]:
-    parquet = bench.folder / "corpus.parquet"
-    pyarrow.parquet.write_table(pyarrow.json.read_json(bench.corpus), parquet)
+    parquets = {codec: bench.folder / f"{codec}.parquet" for codec in ("none", "snappy")}
+    for codec, path in parquets.items():
+        pyarrow.parquet.write_table(pyarrow.json.read_json(bench.corpus), path, compression=codec)
     for threads, run in plain.items():
         alone = bench.tokenizing(bench.corpus, threads)
-        against = f"{threads} thread{'s' * (threads > 1)}, against tokenizing"
+        against = f"{on(threads)}, against tokenizing"
         yield speeds(f"JSON Lines, {against}", run.seconds, alone, 0.55)
-        yield speeds(f"Parquet, {against}", bench.scan(parquet, threads).seconds, alone, 0.55)
+        for name, path in zip(("Parquet", "Parquet with snappy"), parquets.values(), strict=True):
+            yield speeds(f"{name}, {against}", bench.scan(path, threads).seconds, alone, 0.55)
 
     for codec, suffix in [("gzip", "gz"), ("zstd", "zst")]:
         path = bench.folder / f"corpus.jsonl.{suffix}"
-        packer = gzip.open(path, "wb", 4) if codec == "gzip" else pa.output_stream(path)
-        with bench.corpus.open("rb") as source, packer as target:
+        pack: Any = (
+            partial(gzip.open, mode="wb", compresslevel=4) if codec == "gzip" else pa.output_stream
+        )
+        with bench.corpus.open("rb") as source, pack(path) as target:
             shutil.copyfileobj(source, target)
         started, stream = time.perf_counter(), pa.input_stream(path)
         while stream.read_buffer(1 << 20):
@@ -115,7 +119,7 @@ def formats(bench: Bench, plain: dict[int, Run]) -> Iterator[Row]:
         unpacking = time.perf_counter() - started
         for threads, run in plain.items():
             allowed = max(run.seconds + unpacking / threads, unpacking)
-            work = f"{codec}, {threads} thread{'s' * (threads > 1)}, against unpacking and a plain scan"
+            work = f"{codec}, {on(threads)}, against unpacking and a plain scan"
             yield speeds(work, bench.scan(path, threads).seconds, allowed, 0.8)
 
 
@@ -168,7 +172,7 @@ def on_ray(bench: Bench) -> Row:
 
     local = run("local")
     with private_start():
-        ray.init("local", num_cpus=2, include_dashboard=False, logging_level="error")
+        ray.init("local", num_cpus=2, include_dashboard=False, logging_level=logging.ERROR)
         remote = run("ray")
         ray.shutdown()
     return speeds("Ray, once started, against the local engine", remote, local, 0.7)

@@ -33,7 +33,7 @@ def _array(values: Any) -> NDArray[Any]:
         raise Error("with an attention mask, ids must be a 2-D integer array") from error
 
 
-def _ids(values: NDArray[Any]) -> NDArray[Any]:
+def flat_ids(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind not in "iu" and values.size:
         raise Error(f"token ids must be integers, not {values.dtype}")
     if values.dtype == np.int32 and values.min(initial=0) >= 0:
@@ -46,13 +46,17 @@ def _matrix(ids: NDArray[Any], mask: NDArray[Any] | None) -> Documents:
     if ids.ndim != 2 or (mask is not None and mask.shape != ids.shape):
         raise Error("ids and their attention mask must be 2-D arrays of the same shape")
     if mask is None:
-        return Documents.packed(_ids(ids), np.arange(len(ids) + 1, dtype=np.int64) * ids.shape[1])
+        return Documents.packed(
+            flat_ids(ids), np.arange(len(ids) + 1, dtype=np.int64) * ids.shape[1]
+        )
     lengths = np.count_nonzero(mask, axis=1)
-    return Documents.packed(_ids(ids[mask != 0]), np.append(0, lengths).cumsum(dtype=np.int64))
+    return Documents.packed(flat_ids(ids[mask != 0]), np.append(0, lengths).cumsum(dtype=np.int64))
 
 
 def _arrow_batches(column: Any) -> Iterator[Documents]:
     import pyarrow as pa
+
+    from wmrs._arrow import arrow_documents
 
     try:
         is_stream = hasattr(column, "__arrow_c_stream__")
@@ -62,37 +66,3 @@ def _arrow_batches(column: Any) -> Iterator[Documents]:
     if not chunks:
         yield Documents.separate([])
     yield from map(arrow_documents, chunks)
-
-
-def arrow_documents(array: Any) -> Documents:
-    """An Arrow array of texts or of lists of ids. A null is an empty document."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    kind = str(array.type).removeprefix("large_").removeprefix("fixed_size_").partition("<")[0]
-    if kind in ("list", "list_view"):
-        values = array.flatten()
-        if values.null_count and pa.types.is_integer(values.type):
-            # The core then refuses the one document that holds the null.
-            values = values.cast(pa.int64()).fill_null(-1)
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        offsets = np.append(0, lengths).cumsum(dtype=np.int64)
-        return Documents.packed(_ids(values.to_numpy(zero_copy_only=False)), offsets)
-    if kind not in ("string", "string_view", "binary", "binary_view", "null"):
-        raise Error(f"expected one column of text or of lists of token ids, not {array.type}")
-    offsets, data = text_buffers(array)
-    return Documents.packed(data, offsets)
-
-
-def text_buffers(array: Any) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """The offsets and the bytes of an Arrow array of text, in which a null is empty."""
-    import pyarrow as pa
-
-    array = array.cast(pa.large_binary())
-    if array.null_count:
-        array = array.fill_null(b"")
-    _, offsets, data = array.buffers()
-    ends = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
-    return ends, np.frombuffer(data or b"", np.uint8)

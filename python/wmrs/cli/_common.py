@@ -1,13 +1,17 @@
 """Arguments and reading that several commands share."""
 
 import argparse
+import atexit
+import gc
 import json
+import os
 import sys
-from contextlib import nullcontext
+import threading
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wmrs import Error, _core
+from wmrs import Detector, Error, Key, _core
 
 if TYPE_CHECKING:
     from wmrs.scan import Summary
@@ -77,7 +81,9 @@ def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def corpus_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return given(arguments, "format", "text_field", "ids", "threads") | {"progress": True}
+    return given(arguments, "format", "text_field", "ids", "threads") | {
+        "progress": sys.stderr.isatty()
+    }
 
 
 def add_summary_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,3 +105,21 @@ def print_summary(summary: "Summary", arguments: argparse.Namespace, is_result: 
     stream = sys.stdout if is_result and not arguments.json else sys.stderr
     print(*summary.findings(arguments.fdr), sep="\n", file=stream)
     return INCOMPLETE if summary.errors else 0
+
+
+def load_for_scanning(paths: list[str]) -> list[Key]:
+    """Reads keys. Call it before importing numpy and pyarrow, whose start-up it overlaps."""
+    # numpy's threads for linear algebra would spin on the cores for nothing.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A scan makes few cycles, and looking for them among its many files takes a tenth of its time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    keys = [Key.load(path) for path in paths]
+
+    def parse_tokenizer() -> None:
+        # The scan reports a missing tokenizer, if it turns out to need one.
+        with suppress(Error):
+            Detector(keys[0], cache_bytes=0).tokenize("")
+
+    threading.Thread(target=parse_tokenizer).start()
+    return keys

@@ -9,8 +9,7 @@ import argparse
 import json
 import sys
 
-from wmrs import Key
-from wmrs.cli._common import INCOMPLETE, add_corpus_arguments, corpus_options
+from wmrs.cli._common import INCOMPLETE, add_corpus_arguments, corpus_options, load_for_scanning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    [key] = load_for_scanning([arguments.key])
     from wmrs.evaluate import calibrate
 
-    key = Key.load(arguments.key)
     result = calibrate(key, arguments.inputs, arguments.fpr, **corpus_options(arguments))
     if arguments.json:
         print(json.dumps(result.to_dict()))

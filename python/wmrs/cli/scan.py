@@ -12,7 +12,7 @@ The exit status is 3 if any record could not be read.
 import argparse
 import re
 
-from wmrs import Error, Key
+from wmrs import Error
 from wmrs.cli import _common
 
 
@@ -49,12 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    keys = _common.load_for_scanning(arguments.key)
     from wmrs.scan import scan
 
     if arguments.json and "-" in (arguments.output, arguments.keep, arguments.drop):
         raise Error("stdout cannot take both the rows and the --json summary")
     summary = scan(
-        [Key.load(path) for path in arguments.key],
+        keys,
         arguments.inputs,
         columns=[name.strip() for names in arguments.columns for name in names.split(",") if name],
         **_common.given(arguments, "output", "output_format", "id_field", "only_flagged"),

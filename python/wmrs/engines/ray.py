@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -28,7 +28,8 @@ with extra("ray"):
 # Ray holds back a task's results until they fill a block, and checkpoints wait for them.
 _BLOCK_BYTES = 1 << 20
 # Ray keeps a record of every input block, so a huge corpus goes to it in waves.
-_WAVE_SPLITS = 1 << 14
+_WAVE_SPLITS = 1 << 16
+_MOST_SPLITS_PER_TASK = 16
 
 
 @contextmanager
@@ -89,7 +90,7 @@ def _row(content: object) -> pa.Table:
 
 def _work(splits: pa.Table, job: bytes) -> Iterator[pa.Table]:
     try:
-        for split in map(pickle.loads, splits["pickle"].to_pylist()):
+        for split in chain.from_iterable(map(pickle.loads, splits["pickle"].to_pylist())):
             for _, file, *_ in split:
                 if file.filesystem is None and file.size and not Path(file.path).exists():
                     raise Error(f"a worker cannot see {file.path}; use a shared disk or a store")
@@ -112,9 +113,15 @@ def _portable(split: Split) -> Split:
 
 
 def _run(job: bytes, splits: list[Split]) -> Iterator[Outcome]:
-    dataset: Any = ray.data.from_arrow([_row(split) for split in splits])
+    # A task costs Ray a tenth of a second, so each gets as much as still leaves every core two.
+    cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+    step = min(-(-len(splits) // (2 * cores)), _MOST_SPLITS_PER_TASK)
+    tasks = [_row(splits[at : at + step]) for at in range(0, len(splits), step)]
+    dataset: Any = ray.data.from_arrow(tasks)
     dataset.context.execution_options.preserve_order = True
     dataset.context.enable_progress_bars = False
+    # Ray would otherwise hold cores back for later stages, and there are none.
+    dataset.context.op_resource_reservation_enabled = False
     dataset.context.target_max_block_size = _BLOCK_BYTES
     results = dataset.map_batches(_work, batch_format="pyarrow", fn_args=[job])
     for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):

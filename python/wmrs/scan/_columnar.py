@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import Error, _core
-from wmrs.scan._arrow import field_at, numbers, root_name
+from wmrs._arrow import field_at, numbers, root_name
 from wmrs.scan._chunks import Excerpt, Parsed, Piece, Selection
 from wmrs.scan._inputs import InputFile
 from wmrs.scan._scorer import documents_of, text_column
@@ -161,10 +161,8 @@ def _arrow_batches(source: Any, is_file: bool) -> Iterator[tuple[int, Any]]:
 
 def _check_column(column: pa.Array, selection: Selection) -> None:
     documents_of(column)
-    item = getattr(column.type, "value_type", None)
-    holds_ids = pa.types.is_nested(column.type)
-    if (holds_ids or selection.text_is_ids) and not (holds_ids and pa.types.is_integer(item)):
-        raise Error(f"token ids must be a column of lists of integers, not {column.type}")
+    if selection.text_is_ids and not pa.types.is_nested(column.type):
+        raise Error(f"token ids must be a column of lists, not of {column.type}")
 
 
 def read(part: Part, selection: Selection) -> Iterator[TableChunk]:

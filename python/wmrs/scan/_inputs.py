@@ -4,7 +4,8 @@ import glob
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Container, Iterable, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,65 +67,68 @@ class Listing(NamedTuple):
         return hashlib.sha256(facts.encode(errors="backslashreplace")).hexdigest()
 
 
-_Found = tuple[str, str, int | None, int, Any]
-
-
-def _local(path: str, status: os.stat_result) -> _Found:
+def _local(path: str, status: os.stat_result) -> InputFile:
+    """With no format yet."""
     if not stat.S_ISREG(status.st_mode):
-        return path, path, None, 0, None
-    return path, path, status.st_size, status.st_mtime_ns, None
+        return InputFile(path, path, "", None)
+    return InputFile(path, path, "", status.st_size, status.st_mtime_ns)
 
 
-def _walk(folder: str, is_own: Callable[[str], bool], above: frozenset[str]) -> Iterator[_Found]:
+def _walk(folder: str, own: Container[str], above: frozenset[str], found: list[InputFile]) -> None:
     if (real := os.path.realpath(folder)) in above:
         return
     with os.scandir(folder) as entries:
-        ordered = sorted(entries, key=lambda entry: entry.name)
+        ordered = sorted(entries, key=attrgetter("name"))
+    real_folder = real.rstrip(os.sep) + os.sep
     for entry in ordered:
-        if entry.name.startswith(".") or is_own(entry.path):
+        if entry.name[0] == "." or real_folder + entry.name in own:
             continue
-        if entry.is_dir():
-            yield from _walk(entry.path, is_own, above | {real})
-        elif entry.is_file():
-            yield _local(entry.path, entry.stat())
+        if entry.is_file():
+            found.append(_local(entry.path, entry.stat()))
+        elif entry.is_dir():
+            _walk(entry.path, own, above | {real}, found)
         elif entry.is_symlink():
             # Reading it fails, which gives the row that a missing file deserves.
-            yield entry.path, entry.path, 0, 0, None
+            found.append(InputFile(entry.path, entry.path, "", 0))
 
 
-def _expand(given: str, is_own: Callable[[str], bool]) -> Iterator[tuple[bool, _Found]]:
-    """Each file, with whether it was named itself and not found in a folder."""
+def _expand(given: str, own: Sequence[str]) -> tuple[list[InputFile], bool]:
+    """The files, and whether `given` names one itself and is no folder or pattern."""
     if given == STDIN:
-        yield True, ("stdin", STDIN, None, 0, None)
-    elif "://" in given:
-        yield from _remote.expand(given)
-    else:
-        paths = [given] if Path(given).exists() else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
-        if not paths:
-            raise Error(f"{given}: no such file or folder")
-        for path in (path for path in paths if not is_own(path)):
-            if Path(path).is_dir():
-                yield from ((False, found) for found in _walk(path, is_own, frozenset()))
-            else:
-                yield path == given, _local(path, Path(path).stat())
+        return [InputFile("stdin", STDIN, "", None)], True
+    if "://" in given:
+        objects, is_named = _remote.expand(given)
+        return [InputFile(name, path, "", *rest) for name, path, *rest in objects], is_named
+    paths = [given] if Path(given).exists() else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
+    if not paths:
+        raise Error(f"{given}: no such file or folder")
+    found: list[InputFile] = []
+    for path in map(os.path.normpath, paths):
+        if any(Path(path).resolve().is_relative_to(output) for output in own):
+            continue
+        if Path(path).is_dir():
+            _walk(path, own, frozenset(), found)
+        else:
+            found.append(_local(path, Path(path).stat()))
+    return found, paths == [given] and not Path(given).is_dir()
 
 
-def list_inputs(
-    inputs: Iterable[str], format: str | None, is_own: Callable[[str], bool]
-) -> Listing:
-    """Every file once, in a fixed order. `is_own` knows the scan's outputs, which are left out."""
+def list_inputs(inputs: Iterable[str], format: str | None, own: Sequence[str]) -> Listing:
+    """Every file once, in a fixed order, without the scan's `own` outputs."""
     if format not in (None, *FORMATS):
         raise Error(f"the format must be one of {', '.join(FORMATS)}")
     files: dict[str, InputFile] = {}
     skipped = []
     for given in inputs:
-        for is_named, (name, path, size, modified, filesystem) in _expand(given, is_own):
-            found = format or format_of(name) or ("jsonl" if size is None else None)
-            if found in COLUMNAR and size is None:
-                raise Error(f"{name}: a pipe cannot be read as {found}; save it as a file")
-            if found is not None:
-                file = InputFile(name, path, found, size, modified, filesystem)
-                files.setdefault(os.path.normpath(name), file)
+        found, is_named = _expand(given, own)
+        for name, path, _, size, modified, filesystem in found:
+            kind = format or format_of(name) or ("jsonl" if size is None else None)
+            if size is None and kind in COLUMNAR:
+                raise Error(f"{name}: a pipe cannot be read as {kind}; save it as a file")
+            if kind is not None:
+                files[name.removeprefix("./")] = InputFile(
+                    name, path, kind, size, modified, filesystem
+                )
             elif is_named:
                 raise Error(f"{name}: its name shows no known format; give one with --format")
             else:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wmrs._arrow import JSON
 from wmrs.scan import _columnar, _streams
-from wmrs.scan._arrow import JSON
 from wmrs.scan._chunks import Chunk, Piece, Selection
 from wmrs.scan._copies import Addition, CopyPlan
 from wmrs.scan._inputs import COLUMNAR

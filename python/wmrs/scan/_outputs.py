@@ -58,9 +58,6 @@ class Outputs:
         )
         return path / f".{self._tag}scan" if is_folder else path.with_name(f".{path.name}.scan")
 
-    def covers(self, path: str) -> bool:
-        return any(Path(path).resolve().is_relative_to(own) for own in self.paths)
-
     def files(self, plans: Sequence[CopyPlan], inputs: Sequence[InputFile]) -> Iterator[Path]:
         """The existing files that the scan would replace."""
         yield from self.rows.existing() if self.rows else ()

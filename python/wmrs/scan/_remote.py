@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,8 +16,8 @@ class Unreachable(Error):
     """A store did not deliver. The data may be sound, so the scan stops and can be resumed."""
 
 
-def expand(url: str) -> Iterator[tuple[bool, tuple[str, str, int, int, Any]]]:
-    """The objects at a URL, under it, or matching its `*`, and whether the URL named each."""
+def expand(url: str) -> tuple[list[tuple[str, str, int, int, Any]], bool]:
+    """The objects at a URL, under it, or matching its `*`, and whether the URL is that of one."""
     from pyarrow import ArrowException, fs
 
     scheme, _, rest = url.partition("://")
@@ -41,10 +40,12 @@ def expand(url: str) -> Iterator[tuple[bool, tuple[str, str, int, int, Any]]]:
     ]
     if not found:
         raise Error(f"{shown}: no such object or folder")
-    for info in sorted(found, key=lambda info: info.path):
-        if not (is_folder and info.base_name.startswith(".")):
-            name = f"{scheme}://{info.path}"
-            yield not is_folder, (name, info.path, info.size, info.mtime_ns or 0, filesystem)
+    objects = [
+        (f"{scheme}://{info.path}", info.path, info.size, info.mtime_ns or 0, filesystem)
+        for info in sorted(found, key=lambda info: info.path)
+        if not (is_folder and "/." in info.path[len(path) :])
+    ]
+    return objects, not is_folder
 
 
 class RemoteFile(io.RawIOBase):

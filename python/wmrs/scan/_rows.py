@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from wmrs import Error, _core
-from wmrs._batches import text_buffers
+from wmrs._arrow import JSON, nulls_of, numbers, strings, text_buffers, to_numpy
 from wmrs.scan import _tables
-from wmrs.scan._arrow import JSON, nulls_of, numbers, strings, to_numpy
 from wmrs.scan._copies import compressed
 from wmrs.scan._inputs import format_of
 from wmrs.scan._journal import Journal, is_stream

@@ -9,8 +9,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from wmrs import Error, Key
 from wmrs.scan import _report, _splits, _state, _threads
 from wmrs.scan._chunks import Selection
@@ -70,7 +68,9 @@ def scan(
 
     with _state.held(outputs.state_folder()) as state:
         saved = state.read()
-        listing = _list([os.fspath(name) for name in names], format, outputs, saved)
+        # An output that an earlier run made inside an input folder is not part of the corpus.
+        own = [it for it in map(str, outputs.paths) if saved and it in saved["settings"]["outputs"]]
+        listing = list_inputs([os.fspath(name) for name in names], format, own)
         if report is not None and local_path(report).exists():
             refuse_inputs([local_path(report)], listing.files)
         # With fewer files than shards, each shard takes its share of every file's records.
@@ -124,16 +124,6 @@ def _check_options(
         raise Error("the pool needs at least 1 MiB of memory")
     if engine not in ("local", "ray") or (address and engine != "ray"):
         raise Error("the engine is local or ray, and only ray takes an address")
-
-
-def _list(names: Iterable[str], format: str | None, outputs: Outputs, saved: Any) -> Listing:
-    """An output that an earlier run made inside an input folder is not part of the corpus."""
-    own = {
-        path.name for path in outputs.paths if saved and str(path) in saved["settings"]["outputs"]
-    }
-    return list_inputs(
-        names, format, lambda path: path.rpartition(os.sep)[2] in own and outputs.covers(path)
-    )
 
 
 def _settings(job: Job, listing: Listing, options: dict[str, Any]) -> dict[str, Any]:
@@ -215,26 +205,31 @@ def _outcomes(
         yield from _threads.outcomes(job, splits, job.scorer.detectors[0].threads)
 
 
-def _drain(
-    outcomes: Generator[Outcome, None, None], sink: Sink, files: Sequence[InputFile], progress: bool
-) -> None:
+def _with_progress(
+    outcomes: Iterator[Outcome], sink: Sink, files: Sequence[InputFile]
+) -> Generator[Outcome, None, None]:
+    from tqdm import tqdm
+
     starts = [0, *accumulate(file.size or 0 for file in files)]
     total = None if any(file.size is None for file in files) else starts[-1]
-    options: dict[str, Any] = {
-        "unit": "B",
-        "unit_scale": True,
-        "disable": None if progress else True,
-    }
-    due = time.monotonic() + CHECKPOINT_SECONDS
-    with (
-        closing(outcomes),
-        tqdm(total=total, initial=starts[sink.file], leave=False, **options) as bar,
-    ):
+    with tqdm(
+        total=total, initial=starts[sink.file], unit="B", unit_scale=True, leave=False
+    ) as bar:
         for outcome in outcomes:
-            sink.add(outcome)
+            yield outcome
             latest = outcome.pieces[-1]
             bar.set_postfix_str(f"{sink.totals.flagged:,} flagged", refresh=False)
             bar.update(max(starts[latest.number] + latest.stored_bytes - bar.n, 0))
+
+
+def _drain(
+    outcomes: Generator[Outcome, None, None], sink: Sink, files: Sequence[InputFile], progress: bool
+) -> None:
+    due = time.monotonic() + CHECKPOINT_SECONDS
+    shown = _with_progress(outcomes, sink, files) if progress else outcomes
+    with closing(outcomes), closing(shown):
+        for outcome in shown:
+            sink.add(outcome)
             if time.monotonic() >= due:
                 sink.checkpoint()
                 due = time.monotonic() + CHECKPOINT_SECONDS

@@ -8,8 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import Detector, Error, Key, Span, _core
-from wmrs._batches import arrow_documents
-from wmrs.scan._arrow import field_at, labels, nulls_of, numbers, sparse_strings
+from wmrs._arrow import arrow_documents, field_at, labels, nulls_of, numbers, sparse_strings
 
 STATUSES = [*_core.STATUSES, "error"]
 WATERMARKED, NOT_DETECTED, TOO_SHORT, ERROR = range(4)

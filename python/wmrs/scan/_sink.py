@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wmrs.scan._arrow import labels, numbers
+from wmrs._arrow import labels, numbers
 from wmrs.scan._copies import Copy, CopyPlan
 from wmrs.scan._distinct import DistinctSet
 from wmrs.scan._inputs import InputFile

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import _core
-from wmrs.scan._arrow import labels, numbers, strings
+from wmrs._arrow import labels, numbers, strings
 from wmrs.scan._chunks import Excerpt, Parsed, Piece, Selection
 from wmrs.scan._inputs import STDIN
 from wmrs.scan._splits import Split
@@ -19,7 +19,10 @@ class StreamChunk:
         self._native, self._selection = native, selection
         pieces = native.pieces()
         self._files = [split[piece[0]].file for piece in pieces]
-        self.pieces = [Piece(split[source].number, *rest) for source, *rest in pieces]  # type: ignore[arg-type]
+        self.pieces = [
+            Piece(split[source].number, records, rows, end, stored_bytes, is_damaged)
+            for source, records, rows, end, stored_bytes, is_damaged in pieces
+        ]
         self.rows, self.size = native.rows(), native.size()
 
     def parse(self) -> Parsed:

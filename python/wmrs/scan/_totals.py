@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wmrs.scan._arrow import numbers, to_numpy
+from wmrs._arrow import numbers, to_numpy
 from wmrs.scan._rows import plain_values
 from wmrs.scan._scorer import ERROR, WATERMARKED
 

@@ -35,7 +35,7 @@ impl Distinct {
     fn new_round(&mut self, count: usize) -> impl Fn(u64, u32) -> u32 + use<> {
         let size = (8 * count)
             .clamp(1 << 12, 1 << 16)
-            .max(count)
+            .max(2 * count)
             .next_power_of_two();
         if self.owners.len() <= size {
             self.owners.resize(size + 1, 0);

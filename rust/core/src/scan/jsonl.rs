@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::syntax::{Frame, position, utf8};
@@ -28,26 +28,69 @@ struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 /// An object's members, with their values unread.
 struct Object<'a>(Vec<(Name<'a>, &'a RawValue)>);
 
-impl<'a> Deserialize<'a> for Object<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Members;
-        impl<'a> Visitor<'a> for Members {
-            type Value = Object<'a>;
+/// Reads an object. A member named `text` is taken to be a string and goes to `read` in the same
+/// pass, since skipping over it first would cost as much again.
+struct Members<'t, F> {
+    text: Option<&'t str>,
+    read: F,
+}
 
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("an object")
-            }
+impl<'a, F: FnMut(&str)> Visitor<'a> for Members<'_, F> {
+    type Value = Object<'a>;
 
-            fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Object<'a>, M::Error> {
-                let members = std::iter::from_fn(|| map.next_entry().transpose());
-                members.collect::<Result<_, _>>().map(Object)
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Object<'a>, M::Error> {
+        let mut members = Vec::new();
+        while let Some(name) = map.next_key::<Name<'a>>()? {
+            match self.text == Some(&name.0) {
+                true => map.next_value_seed(Text(&mut self.read))?,
+                false => members.push((name, map.next_value()?)),
             }
         }
-        deserializer.deserialize_map(Members)
+        Ok(Object(members))
+    }
+}
+
+/// Hands a string's text to a function. Half of a surrogate pair, which a cut inside an emoji
+/// leaves in crawled text, becomes U+FFFD.
+struct Text<F>(F);
+
+impl<'a, T, F: FnOnce(&str) -> T> DeserializeSeed<'a> for Text<F> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<T, D::Error> {
+        deserializer.deserialize_bytes(self)
+    }
+}
+
+impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
+    type Value = T;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<T, E> {
+        Ok(self.0(&utf8(bytes).map_or_else(
+            |_| String::from_utf8_lossy(bytes),
+            Cow::Borrowed,
+        )))
     }
 }
 
 impl<'a> Object<'a> {
+    fn read(json: &'a str, text: Option<&str>, read: impl FnMut(&str)) -> serde_json::Result<Self> {
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        let object = deserializer.deserialize_map(Members { text, read })?;
+        deserializer.end().map(|()| object)
+    }
+
+    fn whole(json: &'a str) -> serde_json::Result<Self> {
+        Self::read(json, None, |_| {})
+    }
     fn member(&self, name: &str) -> Option<&'a str> {
         // Where a name is repeated, most readers take the last.
         let from_end = position(self.0.iter().rev().map(|(name, _)| &*name.0), name)?;
@@ -67,46 +110,44 @@ impl<'a> Object<'a> {
                                 .get(step.parse::<usize>().ok()?)?
                                 .get(),
                         ),
-                        false => serde_json::from_str::<Object<'_>>(value).ok()?.member(step),
+                        false => Object::whole(value).ok()?.member(step),
                     }
                 })
         })
     }
 }
 
-/// Hands `read` the text of a valid JSON string. Half of a surrogate pair, which a cut inside an
-/// emoji leaves in crawled text, becomes U+FFFD.
+/// Hands `read` the text of a JSON string.
 pub(super) fn unquote<T>(json: &str, read: impl FnOnce(&str) -> T) -> Result<T, String> {
-    struct Text<F>(F);
-    impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
-        type Value = T;
-
-        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-            out.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<T, E> {
-            Ok(self.0(&utf8(bytes).map_or_else(
-                |_| String::from_utf8_lossy(bytes),
-                Cow::Borrowed,
-            )))
-        }
-    }
-    serde_json::Deserializer::from_str(json)
-        .deserialize_bytes(Text(read))
-        .map_err(|_| "not a JSON string".into())
+    let text = Text(read).deserialize(&mut serde_json::Deserializer::from_str(json));
+    text.map_err(|_| "not a JSON string".into())
 }
 
 pub(super) fn parse(line: &[u8], fields: &Fields, record: &mut Record<'_>) -> Result<(), String> {
     if !line.trim_ascii_start().starts_with(b"{") {
         return Err("not a JSON object; JSON Lines has one whole object on each line".into());
     }
-    let object: Object<'_> = serde_json::from_str(utf8(line.trim_ascii_end())?)
-        .map_err(|error| format!("not valid JSON: {error}").replace("line 1 ", ""))?;
+    let line = utf8(line.trim_ascii_end())?;
+    let is_carried = fields
+        .carried
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(&fields.text));
+    let mut outcome = None;
+    let in_one_pass = Object::read(line, (!is_carried).then_some(&fields.text), |text| {
+        outcome = Some(record.set_text(text));
+    });
+    let object = in_one_pass.or_else(|_| {
+        outcome = None;
+        Object::whole(line)
+            .map_err(|error| format!("not valid JSON: {error}").replace("line 1 ", ""))
+    })?;
     for (column, name) in fields.carried.iter().enumerate() {
         object
             .get(name)
             .inspect(|value| record.carry_json(column, value));
+    }
+    if let Some(outcome) = outcome {
+        return outcome;
     }
     let name = &fields.text;
     match object.get(name) {

@@ -61,6 +61,7 @@ pub struct Table {
 pub(super) struct Record<'a> {
     table: &'a mut Table,
     text_is_ids: bool,
+    document: Document,
 }
 
 impl Record<'_> {
@@ -70,18 +71,14 @@ impl Record<'_> {
         }
         let start = self.table.text.len();
         self.table.text.push_str(text);
-        self.table
-            .documents
-            .push(Document::Text(start..self.table.text.len()));
+        self.document = Document::Text(start..self.table.text.len());
         Ok(())
     }
 
     pub(super) fn set_ids(&mut self, list: &str) -> Result<(), String> {
         let start = self.table.ids.len();
         crate::text::parse_ids(list, &mut self.table.ids).map_err(|error| error.to_string())?;
-        self.table
-            .documents
-            .push(Document::Ids(start..self.table.ids.len()));
+        self.document = Document::Ids(start..self.table.ids.len());
         Ok(())
     }
 
@@ -112,12 +109,13 @@ impl Table {
         fields: &Fields,
         parse: impl FnOnce(&mut Record<'_>) -> Result<(), String>,
     ) {
-        if let Err(cause) = parse(&mut Record {
+        let mut record = Record {
             table: self,
             text_is_ids: fields.text_is_ids,
-        }) {
-            self.documents.push(Document::Unreadable(cause));
-        }
+            document: Document::Ids(0..0),
+        };
+        let document = parse(&mut record).map_or_else(Document::Unreadable, |()| record.document);
+        self.documents.push(document);
         self.carried.iter_mut().for_each(TextColumn::end_value);
     }
 

@@ -1,5 +1,6 @@
 //! Restores words in which letters were swapped for identical ones of another alphabet.
 
+use once_cell::race::OnceBox;
 use unicode_script::{Script, UnicodeScript};
 
 use super::{Edit, sites, words};
@@ -14,23 +15,33 @@ const TWINS: [&str; 3] = [
     "_______ο______ΑΒ_ΕΗΙ_ΚΜΝΟΡ_ΤΧΥΖ",
 ];
 
-fn alphabet_of(c: char) -> Option<usize> {
-    if c.is_ascii() {
-        return c.is_ascii_alphabetic().then_some(0);
-    }
-    ALPHABETS.iter().position(|&script| script == c.script())
+/// A letter of one of [`ALPHABETS`].
+#[derive(Clone, Copy)]
+struct Letter {
+    alphabet: usize,
+    /// How each alphabet writes it.
+    twins: [Option<char>; 3],
 }
 
-fn twin(letter: char, alphabet: usize) -> Option<char> {
-    let own = alphabet_of(letter)?;
-    if own == alphabet {
-        return Some(letter);
+impl Letter {
+    fn look_up(c: char) -> Option<Self> {
+        let alphabet = ALPHABETS.iter().position(|&script| script == c.script())?;
+        let column = TWINS[alphabet].chars().position(|twin| twin == c);
+        let mut twins = TWINS.map(|row| row.chars().nth(column?).filter(|&twin| twin != '_'));
+        twins[alphabet] = Some(c);
+        Some(Self { alphabet, twins })
     }
-    let column = TWINS[own].chars().position(|twin| twin == letter)?;
-    TWINS[alphabet]
-        .chars()
-        .nth(column)
-        .filter(|&twin| twin != '_')
+
+    #[inline]
+    fn of(c: char) -> Option<Self> {
+        static COMMON: OnceBox<Vec<Option<Letter>>> = OnceBox::new();
+        let common =
+            COMMON.get_or_init(|| Box::new(('\0'..'\u{530}').map(Self::look_up).collect()));
+        common
+            .get(c as usize)
+            .copied()
+            .unwrap_or_else(|| Self::look_up(c))
+    }
 }
 
 /// Whether these bytes may start a letter that is followed by one of another alphabet.
@@ -57,12 +68,11 @@ struct Word<'a> {
 
 impl<'a> Word<'a> {
     fn new((at, text): (usize, &'a str)) -> Self {
-        let mut letters = [0; 3];
-        text.chars()
-            .filter_map(alphabet_of)
-            .for_each(|alphabet| letters[alphabet] += 1);
-        let fits =
-            [0, 1, 2].map(|alphabet| text.chars().all(|letter| twin(letter, alphabet).is_some()));
+        let (mut letters, mut fits) = ([0; 3], [true; 3]);
+        for letter in text.chars().filter_map(Letter::of) {
+            letters[letter.alphabet] += 1;
+            fits = [0, 1, 2].map(|alphabet| fits[alphabet] & letter.twins[alphabet].is_some());
+        }
         Self {
             at,
             text,
@@ -94,7 +104,7 @@ impl<'a> Word<'a> {
 pub(super) fn edits(text: &str) -> Vec<Edit> {
     let mut edits = Vec::new();
     let sites = sites(text, may_mix);
-    let is_letter = |c| alphabet_of(c).is_some();
+    let is_letter = |c| Letter::of(c).is_some();
     // Most sites are in symbols that no alphabet can spell, so the whole text is seldom read.
     let mut checked = 0;
     let is_repairable = |&at: &usize| {
@@ -111,15 +121,19 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
     }
 
     let all_words = || words(text, is_letter).map(Word::new);
-    let mut certain_words = [0_usize; 3];
-    all_words()
-        .filter_map(|word| word.certain_alphabet())
-        .for_each(|alphabet| certain_words[alphabet] += 1);
+    let (mut certain_words, mut would_repair) = ([0_usize; 3], [false; 3]);
+    for word in all_words() {
+        word.certain_alphabet()
+            .inspect(|&alphabet| certain_words[alphabet] += 1);
+        if word.is_mixed() {
+            would_repair = [0, 1, 2].map(|main| would_repair[main] || word.repair(main).is_some());
+        }
+    }
     let main = (0..3)
         .rev()
         .max_by_key(|&alphabet| certain_words[alphabet])
         .unwrap_or(0);
-    if !all_words().any(|word| word.repair(main).is_some()) {
+    if !would_repair[main] {
         return edits;
     }
     for word in all_words() {
@@ -134,7 +148,7 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
             let letters = word
                 .text
                 .chars()
-                .filter_map(|letter| twin(letter, alphabet));
+                .filter_map(|c| Letter::of(c)?.twins[alphabet]);
             Edit::rewrite(word.at, word.text, letters, &mut edits);
         }
     }
@@ -151,7 +165,7 @@ mod tests {
         for (alphabet, row) in TWINS.iter().enumerate() {
             assert_eq!(row.chars().count(), TWINS[0].len());
             for (letter, latin) in row.chars().zip(TWINS[0].chars()).filter(|(c, _)| *c != '_') {
-                assert_eq!(alphabet_of(letter), Some(alphabet), "{letter}");
+                assert_eq!(Letter::of(letter).unwrap().alphabet, alphabet, "{letter}");
                 assert!(
                     skeleton(&letter.to_string()).eq(skeleton(&latin.to_string())),
                     "{letter}"

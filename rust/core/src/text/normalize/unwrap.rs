@@ -74,10 +74,16 @@ impl Break<'_> {
 
 /// The width of the widest line that could have been wrapped, if it is a usual one.
 fn wrap_width(text: &str) -> Option<usize> {
-    let mut width = 0;
-    for line in text.split('\n') {
+    let (mut width, mut start) = (0, 0);
+    memchr::memchr_iter(b'\n', text.as_bytes()).nth(FEWEST_TELLING_BREAKS - 1)?;
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+        let line = &text[std::mem::replace(&mut start, end + 1)..end];
+        // No line this long can be within the widths, and most text is settled here.
+        if line.len() > 4 * WIDTHS.end() && line.contains(' ') {
+            return None;
+        }
         if line.len() > width && (line.trim().contains(' ') || !line.is_ascii()) {
-            width = width.max(line.chars().take(WIDTHS.end() + 1).count());
+            width = width.max(line.chars().count());
             (width <= *WIDTHS.end()).then_some(())?;
         }
     }

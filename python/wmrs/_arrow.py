@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from wmrs._batches import flat_ids
+from wmrs._core import Documents, Error
 
 JSON = {b"wmrs": b"json"}
 """Marks a field whose strings are JSON values, as they stood in the corpus. Empty is absent."""
@@ -50,7 +54,42 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
 def nulls_of(array: pa.Array) -> NDArray[np.bool_]:
     if not array.null_count:
         return np.zeros(len(array), bool)
-    return to_numpy(array.is_null().cast(pa.uint8())).view(bool)
+    if (validity := array.buffers()[0]) is None or pa.types.is_dictionary(array.type):
+        return to_numpy(array.is_null().cast(pa.uint8())).view(bool)
+    bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+    return np.asarray(bits[array.offset :][: len(array)] == 0)
+
+
+def _list_lengths(array: pa.Array) -> NDArray[np.int64]:
+    return np.where(nulls_of(array), 0, to_numpy(pc.list_value_length(array))).astype(np.int64)
+
+
+def text_buffers(array: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The offsets and the bytes of an array of text, in which a null is empty."""
+    array = array.cast(pa.large_binary())
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int64, array.offset + len(array) + 1)[array.offset :]
+    if array.null_count and np.diff(ends)[nulls_of(array)].any():
+        return text_buffers(array.fill_null(b""))
+    return ends, np.frombuffer(data or b"", np.uint8)
+
+
+def arrow_documents(array: pa.Array) -> Documents:
+    """An array of texts or of lists of ids. A null is an empty document."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind = str(array.type).removeprefix("large_").removeprefix("fixed_size_").partition("<")[0]
+    if kind in ("string", "string_view", "binary", "binary_view", "null"):
+        offsets, data = text_buffers(array)
+        return Documents.packed(data, offsets)
+    item = array.type.value_type if kind in ("list", "list_view") else None
+    if item is None or not (pa.types.is_integer(item) or pa.types.is_null(item)):
+        raise Error(f"expected one column of text or of lists of token ids, not {array.type}")
+    values = array.flatten()
+    if values.null_count or pa.types.is_null(item):
+        # The core then refuses the one document that holds the null.
+        values = values.cast(pa.int64()).fill_null(-1)
+    return Documents.packed(flat_ids(to_numpy(values)), np.append(0, _list_lengths(array)).cumsum())
 
 
 def find_name(names: Iterable[str], wanted: str) -> str | None:
@@ -76,8 +115,8 @@ def field_at(batch: pa.RecordBatch, path: str) -> pa.Array | None:
             if (name := find_name(names, step)) is None:
                 return None
             column = column.flatten()[names.index(name)]
-        elif hasattr(column, "value_lengths") and step.isdecimal():
-            lengths = np.where(nulls_of(column), 0, to_numpy(column.value_lengths()))
+        elif hasattr(column, "values") and step.isdecimal():
+            lengths = _list_lengths(column)
             places = np.cumsum(lengths) - lengths + int(step)
             column = column.flatten().take(numbers(places, lengths <= int(step)))
         else:
