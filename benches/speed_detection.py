@@ -96,6 +96,36 @@ def marking(size: int, ids: Ids) -> Iterator[Row]:
         yield Row(work, f"{ours * 1e3:.3g} ms", f"{peer * 1e3:.3g} ms", peer / ours, target)
 
 
+def interfaces(texts: Sequence[str], ids: Ids) -> Iterator[Row]:
+    """`greenlist` through each kind of call, against a 2-D array of the same ids on one thread."""
+    key = wmrs.Key.generate(GPT2)
+    one, two = (wmrs.Detector(key, threads=threads) for threads in (1, 2))
+    lists, tokens = ids.tolist(), sum(len(one.tokenize(text)) for text in texts)
+    array_rate, text_rate = (
+        batch_rate(one, ids, 11),
+        tokens / seconds(lambda: one.detect_batch(texts)),
+    )
+
+    def row(work: str, rate: float, baseline: float, target: float | None = None) -> Row:
+        ours, other = (f"{each / 1e6:.3g} M tokens/s" for each in (rate, baseline))
+        return Row(work, ours, other, rate / baseline, target)
+
+    yield row("ids, the corpus once, two threads against one", batch_rate(two, ids, 31), array_rate)
+    large, many = np.tile(ids, (20, 1)), [*texts] * 20
+    rates = [batch_rate(detector, large, 5) for detector in (two, one)]
+    yield row("ids, the corpus 20 times, two threads against one", rates[0], rates[1], 1.8)
+    rates = [20 * tokens / seconds(partial(detector.detect_batch, many)) for detector in (two, one)]
+    yield row("texts, the corpus 20 times, two threads against one", rates[0], rates[1], 1.8)
+    yield row(
+        "lists of ids, against an array",
+        ids.size / seconds(lambda: one.detect_batch(lists)),
+        array_rate,
+    )
+    for name, call in [("`detect`", one.detect), ("`explain`", one.explain)]:
+        rate = tokens / seconds(lambda call=call: [None for text in texts if call(text)], 3)  # type: ignore[misc]
+        yield row(f"{name} on each text, against a batch", rate, text_rate)
+
+
 def whole_process(text: str) -> Row:
     def run(*command: str | Path) -> float:
         return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
@@ -119,4 +149,5 @@ def rows(texts: Sequence[str]) -> Iterator[Row]:
             for row in measure(size, ids):
                 row.work = f"V = {size}: {row.work}"
                 yield row
+    yield from interfaces(texts, id_rows(texts, GPT2, 500))
     yield whole_process(texts[0])

@@ -56,7 +56,8 @@ class Results:
         return dict(self.__dict__)
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would make it three times as slow to build.
+@dataclass(slots=True)
 class Token:
     """One token of an `Explanation`. For input given as ids, it has no place or text."""
 

@@ -114,9 +114,8 @@ def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, A
     tokenizer, family = fields.get("tokenizer"), str(fields.get("scheme")).partition("_")[0]
     if tokenizer is not None and not isinstance(tokenizer, str) and not hasattr(tokenizer, "parts"):
         raise Error("`tokenizer` must be a hub name or a path, such as `tokenizer.name_or_path`")
-    if "vocab_size" in fields:
-        return fields
-    if family == "hf" and (source := model or tokenizer):
+    source = model or tokenizer
+    if family == "hf" and source and ("vocab_size" not in fields or find(source, "config.json")):
         return model_fields(source) | fields
     if family == "kgw" and tokenizer:
         return _tokenizer_fields(tokenizer) | fields

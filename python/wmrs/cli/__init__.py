@@ -1,6 +1,7 @@
 """The `wmrs` command. Results go to stdout, and all else to stderr."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 if it did its job, whatever the verdict."""
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()

@@ -7,8 +7,9 @@ from wmrs import Error
 from wmrs.scan import _report
 from wmrs.scan._distinct import Hashes, stored_hashes
 from wmrs.scan._outputs import PathLike, local_path
+from wmrs.scan._resume import differences
 from wmrs.scan._run import POOL_BYTES
-from wmrs.scan._state import State, differences
+from wmrs.scan._state import State
 from wmrs.scan._summary import Summary, summarize
 from wmrs.scan._totals import Totals
 

@@ -6,14 +6,13 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 from wmrs import Error, Key
-from wmrs.scan import _report, _splits, _state, _threads
+from wmrs.scan import _report, _resume, _splits, _state, _threads
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import CopyPlan
-from wmrs.scan._inputs import InputFile, Listing, list_inputs
+from wmrs.scan._inputs import InputFile, list_inputs
 from wmrs.scan._job import Job, Outcome
 from wmrs.scan._outputs import Outputs, PathLike, local_path, refuse_inputs
 from wmrs.scan._scorer import Scorer
@@ -83,17 +82,15 @@ def scan(
         carried = (id_field, *dict.fromkeys([columns] if isinstance(columns, str) else columns))
         share = (0, 1) if by_file else (index, count)
         job = Job(scorer, Selection(text_field, ids, carried, bool(plans), share), plans, pool)
-        settings = _settings(job, listing, options) | {
+        settings = _resume.settings_of(job, listing, outputs) | {
             "format": format,
             "only_flagged": only_flagged,
             "shard": shard and [index, count],
-            "outputs": [
-                *map(str, outputs.paths),
-                *outputs.copies,
-                outputs.rows and outputs.rows.format,
-            ],
         }
-        saved = _starting_point(state, saved, settings, outputs, plans, listing, files, overwrite)
+        existing = list(outputs.files(plans, files))
+        refuse_inputs(existing, listing.files)
+        is_piped = any(file.size is None for file in files)
+        saved = _resume.starting_point(state, saved, settings, existing, is_piped, overwrite)
         if "summary" not in saved:
             sink = Sink(state, saved, files, outputs.rows, plans, pool_bytes)
             with closing(sink.journal):
@@ -102,7 +99,7 @@ def scan(
                 _drain(_outcomes(job, splits, engine, address), sink, files, progress)
                 summary = asdict(sink.finish(keep_sets=shard is not None))
             saved = {"settings": settings, "summary": summary, "totals": asdict(sink.totals)}
-            state.write(saved | {"made": _sizes(outputs, plans, files)})
+            state.write(saved | {"made": _resume.extent(outputs.files(plans, files))})
             sink.journal.committed()
             if shard is None:
                 state.clear_work()
@@ -124,74 +121,6 @@ def _check_options(
         raise Error("the pool needs at least 1 MiB of memory")
     if engine not in ("local", "ray") or (address and engine != "ray"):
         raise Error("the engine is local or ray, and only ray takes an address")
-
-
-def _settings(job: Job, listing: Listing, options: dict[str, Any]) -> dict[str, Any]:
-    """What must be the same for one run to go on from another."""
-    scorer = job.scorer
-    return {
-        "keys": [
-            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr} for it in scorer.detectors
-        ],
-        "keys_check": scorer._native.keys_check(),
-        "inputs": listing.fingerprint(),
-        "skipped_files": len(listing.skipped),
-        "text_field": [scorer.text_field, job.selection.text_is_ids],
-        "columns": list(job.selection.carried),
-        "spans": scorer.spans,
-        "pool": job.pool,
-        "count": options.get("count", "distinct"),
-        "normalizer": options.get("normalizer"),
-        "z_threshold": options.get("z_threshold"),
-    }
-
-
-def _sizes(outputs: Outputs, plans: Sequence[CopyPlan], files: Sequence[InputFile]) -> list[int]:
-    sizes = [path.stat().st_size for path in outputs.files(plans, files)]
-    return [len(sizes), sum(sizes)]
-
-
-def _starting_point(
-    state: _state.State,
-    saved: dict[str, Any] | None,
-    settings: dict[str, Any],
-    outputs: Outputs,
-    plans: Sequence[CopyPlan],
-    listing: Listing,
-    files: Sequence[InputFile],
-    overwrite: bool,
-) -> dict[str, Any]:
-    """The checkpoint or the finished scan to go on from, or else a start with the way cleared."""
-    existing = list(outputs.files(plans, files))
-    refuse_inputs(existing, listing.files)
-    reason = "it was not made by this scan"
-    if saved is not None:
-        changed = _state.differences(saved["settings"], settings)
-        is_piped = any(file.size is None for file in files)
-        is_finished = "summary" in saved
-        if changed:
-            reason = f"the scan that made it differs in {' and '.join(changed)}"
-        elif is_finished:
-            if not (overwrite or is_piped) and saved["made"] == _sizes(outputs, plans, files):
-                return saved
-        elif not is_piped and all(Path(name).exists() for name in saved["sizes"]):
-            return saved
-        else:
-            # A pipe cannot be rewound, and a deleted output is a request to start again.
-            overwrite = True
-        if changed and not is_finished and not overwrite and saved["sizes"]:
-            existing += [
-                path
-                for path in map(Path, saved["sizes"])
-                if path.suffix == ".arrows" and path.exists()
-            ]
-    if not overwrite and (taken := next((path for path in existing if path.stat().st_size), None)):
-        shown = outputs.paths[0] if taken.is_relative_to(state.folder) else taken
-        raise Error(f"{shown} exists, and {reason}; choose another output, or pass --overwrite")
-    for path in existing:
-        path.unlink()
-    state.clear()
-    return {"settings": settings}
 
 
 def _outcomes(

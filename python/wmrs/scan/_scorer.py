@@ -61,6 +61,7 @@ class Scorer:
         **options: Any,
     ) -> None:
         self.keys = list(keys) if isinstance(keys, Iterable) else [keys]
+        self.options = options
         self.text_field, self.spans, self.prefix = text_field, spans, prefix
         self._arguments: dict[str, Any] = options | {
             "text_field": text_field,

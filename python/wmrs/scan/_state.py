@@ -63,10 +63,3 @@ def held(folder: Path | None) -> Iterator[State]:
     finally:
         if not (folder / "state.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def differences(saved: dict[str, Any], settings: dict[str, Any]) -> list[str]:
-    """What a user would call each setting that differs."""
-    words = {"keys": "the key", "keys_check": "the key", "inputs": "the input", "skipped_files": ""}
-    names = (words.get(name, name) for name in settings if saved.get(name) != settings[name])
-    return [name.replace("_", " ") for name in dict.fromkeys(names) if name]

@@ -1,6 +1,7 @@
 //! Python's texts and ids, as the core's [`Input`].
 
 use numpy::{PyArray1, PyArrayMethods};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyList, PyString};
@@ -8,6 +9,23 @@ use wmrs::Input;
 use wmrs::scan::Table;
 
 use crate::call::error;
+
+/// The item at `index` if it is an `int` that is not negative and fits. The safe way counts a
+/// reference for each item, which takes longer than all the rest of detection.
+#[inline]
+fn plain_id(list: &Bound<'_, PyList>, index: usize) -> Option<i64> {
+    // SAFETY: the GIL is held, which this abi3 module always needs, and no call here runs Python
+    // code, so the list keeps the borrowed item alive.
+    let id = unsafe {
+        let item = ffi::PyList_GetItem(list.as_ptr(), index as ffi::Py_ssize_t);
+        if item.is_null() {
+            ffi::PyErr_Clear();
+            return None;
+        }
+        (ffi::PyLong_CheckExact(item) != 0).then(|| ffi::PyLong_AsLongLongAndOverflow(item, &mut 0))
+    };
+    id.filter(|&id| id >= 0)
+}
 
 /// One `str`, or a `list` of ids.
 pub(crate) enum Document {
@@ -29,8 +47,9 @@ impl Document {
             || error("a document must be text, or one flat sequence of integer token ids");
         let list = object.cast::<PyList>().map_err(|_| expected())?;
         let mut ids = Vec::with_capacity(list.len());
-        for id in list {
-            ids.push(id.extract().map_err(|_| expected())?);
+        for index in 0..list.len() {
+            let id = plain_id(list, index).map_or_else(|| list.get_item(index)?.extract(), Ok);
+            ids.push(id.map_err(|_| expected())?);
         }
         Ok(Self::Ids(ids))
     }

@@ -71,6 +71,11 @@ impl Fields {
             .ok_or_else(|| Error::Key(format!("`{name}` is missing: {cure}")))
     }
 
+    /// Records the usual spelling of a field that was read.
+    pub(super) fn restate(&mut self, name: &str, value: String) {
+        self.resolved.insert(name.into(), value.into());
+    }
+
     /// The resolved table, unless a field was left unread.
     pub(super) fn finish(self) -> Result<Table> {
         let Some(name) = self.unread.keys().next() else {

@@ -36,6 +36,8 @@ pub(crate) enum Keying {
 
 pub(super) fn choice<T: std::str::FromStr + VariantNames>(name: &str, value: &str) -> Result<T> {
     value
+        .trim()
+        .to_lowercase()
         .parse()
         .map_err(|_| invalid(name, format_args!("one of {}", T::VARIANTS.join(", "))))
 }

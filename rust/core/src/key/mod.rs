@@ -81,6 +81,7 @@ impl Key {
         let scheme =
             fields.required::<String>("scheme", "name the watermark, such as \"greenlist\"")?;
         let scheme: SchemeName = choice("scheme", &scheme)?;
+        fields.restate("scheme", scheme.to_string());
         let id = fields.or("id", random_hex::<8>()?)?;
         let secret: String =
             fields.required("secret", "there is no default; `wmrs keygen` makes one")?;

@@ -138,8 +138,10 @@ pub(super) fn parse(line: &[u8], fields: &Fields, record: &mut Record<'_>) -> Re
     });
     let object = in_one_pass.or_else(|_| {
         outcome = None;
-        Object::whole(line)
-            .map_err(|error| format!("not valid JSON: {error}").replace("line 1 ", ""))
+        Object::whole(line).map_err(|error| match line.contains("}\r{") {
+            true => "its lines end in CR alone; save the file with LF or CRLF".into(),
+            false => format!("not valid JSON: {error}").replace("line 1 ", ""),
+        })
     })?;
     for (column, name) in fields.carried.iter().enumerate() {
         object

@@ -114,9 +114,15 @@ impl Scanner {
         interrupt: &Interrupt,
     ) -> Result<Scanned> {
         if documents.iter().any(Input::is_text) {
-            self.detectors
-                .iter()
-                .try_for_each(|(_, detector)| detector.key().tokenizer().map(drop))?;
+            for alike in self
+                .detectors
+                .chunk_by(|a, b| a.1.reads_like(&b.1, Input::Text("")))
+            {
+                alike[0].1.key().tokenizer()?;
+                alike
+                    .iter()
+                    .try_for_each(|(_, detector)| detector.key().tokenizer_file().map(drop))?;
+            }
         }
         let pool_salt = xxh3_64(&derive(self.digest, "pool"));
         let mut batch = Batch {

@@ -1,0 +1,88 @@
+"""Decides whether a scan goes on, starts again or is refused."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from wmrs import Error
+from wmrs.scan._inputs import Listing
+from wmrs.scan._job import Job
+from wmrs.scan._outputs import Outputs
+from wmrs.scan._state import State
+
+_IN_WORDS = {"keys": "the key or its threshold", "keys_check": "the key", "inputs": "the input"}
+
+
+def settings_of(job: Job, listing: Listing, outputs: Outputs) -> dict[str, Any]:
+    """What must be the same for one run to go on from another."""
+    scorer = job.scorer
+    return {
+        "keys": [
+            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr} for it in scorer.detectors
+        ],
+        "keys_check": scorer._native.keys_check(),
+        "inputs": listing.fingerprint(),
+        "skipped_files": len(listing.skipped),
+        "outputs": [
+            *map(str, outputs.paths),
+            *outputs.copies,
+            outputs.rows and outputs.rows.format,
+        ],
+        "text_field": [scorer.text_field, job.selection.text_is_ids],
+        "columns": list(job.selection.carried),
+        "spans": scorer.spans,
+        "pool": job.pool,
+        "count": scorer.options.get("count", "distinct"),
+        "normalizer": scorer.options.get("normalizer"),
+        "z_threshold": scorer.options.get("z_threshold"),
+    }
+
+
+def differences(saved: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    """What a user would call each setting that differs."""
+    changed = [name for name in settings if saved.get(name) != settings[name]]
+    implied = {"skipped_files", *(["keys_check"] if "keys" in changed else [])}
+    return [_IN_WORDS.get(name, name.replace("_", " ")) for name in changed if name not in implied]
+
+
+def extent(files: Iterable[Path]) -> list[int]:
+    """Enough about a finished scan's files to notice that they were removed or edited."""
+    sizes = [path.stat().st_size for path in files]
+    return [len(sizes), sum(sizes)]
+
+
+def starting_point(
+    state: State,
+    saved: dict[str, Any] | None,
+    settings: dict[str, Any],
+    existing: Sequence[Path],
+    is_piped: bool,
+    overwrite: bool,
+) -> dict[str, Any]:
+    """The checkpoint or finished scan to go on from, or else a start with `existing` removed."""
+    obstacle = next((f"{path} exists" for path in existing if path.stat().st_size), None)
+    reason = "this scan did not leave it so"
+    if saved is not None:
+        is_finished = "summary" in saved
+        if changed := differences(saved["settings"], settings):
+            reason = f"the scan that made it differs in {' and '.join(changed)}"
+            if not is_finished and _is_intact(saved) and saved["sizes"]:
+                obstacle = obstacle or f"{state.folder} holds unfinished results"
+        elif is_finished:
+            if not (overwrite or is_piped) and saved["made"] == extent(existing):
+                return saved
+        elif not is_piped and _is_intact(saved):
+            return saved
+        else:
+            # A pipe cannot be rewound, and a deleted output is a request to start again.
+            overwrite = True
+    if obstacle and not overwrite:
+        raise Error(f"{obstacle}, and {reason}; choose another output, or pass --overwrite")
+    for path in existing:
+        path.unlink()
+    state.clear()
+    return {"settings": settings}
+
+
+def _is_intact(checkpoint: dict[str, Any]) -> bool:
+    return all(Path(name).exists() for name in checkpoint["sizes"])
