@@ -67,14 +67,17 @@ class Listing(NamedTuple):
         return hashlib.sha256(facts.encode(errors="backslashreplace")).hexdigest()
 
 
-def _local(path: str, status: os.stat_result) -> InputFile:
-    """With no format yet."""
+_Found = tuple[str, str, int | None, int, Any]
+"""The fields of an `InputFile` but its format."""
+
+
+def _local(path: str, status: os.stat_result) -> _Found:
     if not stat.S_ISREG(status.st_mode):
-        return InputFile(path, path, "", None)
-    return InputFile(path, path, "", status.st_size, status.st_mtime_ns)
+        return path, path, None, 0, None
+    return path, path, status.st_size, status.st_mtime_ns, None
 
 
-def _walk(folder: str, own: Container[str], above: frozenset[str], found: list[InputFile]) -> None:
+def _walk(folder: str, own: Container[str], above: frozenset[str], found: list[_Found]) -> None:
     if (real := os.path.realpath(folder)) in above:
         return
     with os.scandir(folder) as entries:
@@ -89,20 +92,19 @@ def _walk(folder: str, own: Container[str], above: frozenset[str], found: list[I
             _walk(entry.path, own, above | {real}, found)
         elif entry.is_symlink():
             # Reading it fails, which gives the row that a missing file deserves.
-            found.append(InputFile(entry.path, entry.path, "", 0))
+            found.append((entry.path, entry.path, 0, 0, None))
 
 
-def _expand(given: str, own: Sequence[str]) -> tuple[list[InputFile], bool]:
+def _expand(given: str, own: Sequence[str]) -> tuple[Sequence[_Found], bool]:
     """The files, and whether `given` names one itself and is no folder or pattern."""
     if given == STDIN:
-        return [InputFile("stdin", STDIN, "", None)], True
+        return [("stdin", STDIN, None, 0, None)], True
     if "://" in given:
-        objects, is_named = _remote.expand(given)
-        return [InputFile(name, path, "", *rest) for name, path, *rest in objects], is_named
+        return _remote.expand(given)
     paths = [given] if Path(given).exists() else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
     if not paths:
         raise Error(f"{given}: no such file or folder")
-    found: list[InputFile] = []
+    found: list[_Found] = []
     for path in map(os.path.normpath, paths):
         if any(Path(path).resolve().is_relative_to(output) for output in own):
             continue
@@ -121,7 +123,7 @@ def list_inputs(inputs: Iterable[str], format: str | None, own: Sequence[str]) -
     skipped = []
     for given in inputs:
         found, is_named = _expand(given, own)
-        for name, path, _, size, modified, filesystem in found:
+        for name, path, size, modified, filesystem in found:
             kind = format or format_of(name) or ("jsonl" if size is None else None)
             if size is None and kind in COLUMNAR:
                 raise Error(f"{name}: a pipe cannot be read as {kind}; save it as a file")

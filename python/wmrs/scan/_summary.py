@@ -122,7 +122,7 @@ def _decoy_findings(decoys: dict[str, Any]) -> list[str]:
     trials = decoys["keys"] * decoys["documents"]
     lines = [
         f"{decoys['keys']} decoy keys on a sample of {decoys['documents']:,} flag "
-        f"{decoys['flagged']:,}, and give p <= {decoys['level']:g} {decoys['hits']:,} times, "
+        f"{decoys['flagged']:,}. At p <= {decoys['level']:g} they would flag {decoys['hits']:,}, "
         f"against a nominal {format_count(trials * decoys['level'])}."
     ]
     if decoys["drifts"]:

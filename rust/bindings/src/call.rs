@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use wmrs::Interrupt;
+use wmrs::{Input, Interrupt};
 
 pyo3::create_exception!(wmrs, Error, PyException, "Every failure that wmrs reports.");
 
-/// Up to this many bytes or ids take under a second with the slowest scheme.
-const BRIEF_SIZE: usize = 1 << 15;
+/// Up to this many bytes take a second or two with the slowest scheme, and a scan's chunks fit.
+const BRIEF_BYTES: usize = 3 << 20;
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) fn error(cause: impl ToString) -> PyErr {
@@ -32,15 +32,17 @@ pub(crate) fn brief<T: Send>(
     py.detach(|| contained(work))
 }
 
-/// Runs work on `size` bytes or ids. Python only handles signals on its main thread, so long work
+/// Runs work on `inputs`. Python only handles signals on its main thread, so long work
 /// moves to another while this one watches for Ctrl-C.
 pub(crate) fn interruptible<T: Send>(
     py: Python<'_>,
-    size: usize,
+    inputs: &[Input<'_>],
     work: impl FnOnce(&Interrupt) -> wmrs::Result<T> + Send,
 ) -> PyResult<T> {
     let interrupt = &Interrupt::default();
-    if size <= BRIEF_SIZE {
+    // An id is as much work as several bytes of text.
+    let bytes = |input: &Input<'_>| input.size() * if input.is_text() { 1 } else { 16 };
+    if inputs.iter().map(bytes).sum::<usize>() <= BRIEF_BYTES {
         return brief(py, || work(interrupt));
     }
     py.detach(|| {

@@ -124,7 +124,7 @@ impl PyDetector {
         let (py, document) = (document.py(), Document::new(document)?);
         let prompt = prompt.map(Document::new).transpose()?;
         let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
-        interruptible(py, input.size(), |interrupt| {
+        interruptible(py, &[input], |interrupt| {
             self.0.detect(input, prompt, interrupt)
         })
         .map(verdict_fields)
@@ -136,8 +136,9 @@ impl PyDetector {
         documents: &Documents,
     ) -> PyResult<VerdictColumns<'py>> {
         let verdicts = documents.with_inputs(py, |inputs| {
-            let size = inputs.iter().map(wmrs::Input::size).sum();
-            interruptible(py, size, |interrupt| self.0.detect_batch(inputs, interrupt))
+            interruptible(py, inputs, |interrupt| {
+                self.0.detect_batch(inputs, interrupt)
+            })
         })?;
         Ok(verdict_columns(py, &verdicts))
     }
@@ -150,7 +151,7 @@ impl PyDetector {
         let (py, document) = (document.py(), Document::new(document)?);
         let prompt = prompt.map(Document::new).transpose()?;
         let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
-        let explanation = interruptible(py, input.size(), |interrupt| {
+        let explanation = interruptible(py, &[input], |interrupt| {
             self.0.explain(input, prompt, interrupt)
         })?;
         let tokens = explanation.tokens.into_iter().map(|token| {

@@ -36,8 +36,7 @@ impl PyScanner {
         decoy_interval: u64,
     ) -> PyResult<Bound<'py, PyDict>> {
         let scanned = documents.with_inputs(py, |inputs| {
-            let size = inputs.iter().map(wmrs::Input::size).sum();
-            interruptible(py, size, |interrupt| {
+            interruptible(py, inputs, |interrupt| {
                 self.0.scan(inputs, decoy_interval, interrupt)
             })
         })?;

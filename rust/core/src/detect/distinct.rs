@@ -37,8 +37,8 @@ impl Distinct {
             .clamp(1 << 12, 1 << 16)
             .max(2 * count)
             .next_power_of_two();
-        if self.owners.len() <= size {
-            self.owners.resize(size + 1, 0);
+        if self.owners.len() < size {
+            self.owners.resize(size, 0);
         }
         let [a, b] = [(); 2].map(|()| {
             self.salt = self
@@ -49,11 +49,11 @@ impl Distinct {
         });
         let shift = 64 - size.ilog2();
         move |seed, token| {
-            (seed
+            ((seed
                 .wrapping_mul(a)
                 .wrapping_add(b.wrapping_mul(token.into()))
-                >> shift) as u32
-                + 1
+                >> shift) as u32)
+                .max(1)
         }
     }
 
@@ -86,15 +86,17 @@ impl Distinct {
         vectorized!(_ => for (((slot, &seed), &token), &flag) in all {
             *slot = if flag == 1 { hash(seed, token) } else { 0 };
         });
-        let owners = &mut self.owners[..];
-        for (at, &slot) in self.slots.iter().enumerate().rev() {
-            owners[slot as usize] = at as u32;
+        // The length is a power of two, so masking changes no slot, and spares the bounds checks.
+        let last = self.owners.len() - 1;
+        let owners = &mut self.owners[..=last];
+        for (&slot, at) in self.slots.iter().zip(0..flags.len() as u32).rev() {
+            owners[slot as usize & last] = at;
         }
 
         for (slots, start) in self.slots.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
             slots
                 .iter_mut()
-                .for_each(|slot| *slot = owners[*slot as usize]);
+                .for_each(|slot| *slot = owners[*slot as usize & last]);
             let (mut lost, mut strangers, mut count) = ([0; BLOCK], [0; BLOCK], 0);
             let block = lost
                 .iter_mut()

@@ -9,6 +9,8 @@ mod verdict;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
+
 pub use self::explain::{ExplainedToken, Explanation, Role};
 pub use self::spans::Span;
 pub use self::units::Count;
@@ -38,8 +40,21 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
-    pub(crate) fn is_text(&self) -> bool {
+    /// Whether it has to be tokenized.
+    pub fn is_text(&self) -> bool {
         matches!(self, Self::Text(_) | Self::Bytes(_))
+    }
+
+    /// Starts loading the first ids, which then arrive while the document before is scored.
+    fn prefetch(&self) {
+        let bytes: &[u8] = match *self {
+            Self::Ids(ids) => bytemuck::cast_slice(ids),
+            Self::WideIds(ids) => bytemuck::cast_slice(ids),
+            Self::Text(_) | Self::Bytes(_) => &[],
+        };
+        (0..bytes.len().min(4096))
+            .step_by(64)
+            .for_each(|at| prefetch_index(bytes, at));
     }
 
     /// The number of bytes or ids.
@@ -182,12 +197,15 @@ impl Detector {
         }
         starts.push(inputs.len());
         let jobs = parallel::try_map(starts.len() - 1, self.threads, |job| {
-            let detect = |index| match self.detect(inputs[index], None, interrupt) {
-                Err(Error::Interrupted) => Err(Error::Interrupted),
-                other => other.map_err(|cause| Error::Document {
-                    index,
-                    cause: Box::new(cause),
-                }),
+            let detect = |index: usize| {
+                inputs.get(index + 1).inspect(|next| next.prefetch());
+                match self.detect(inputs[index], None, interrupt) {
+                    Err(Error::Interrupted) => Err(Error::Interrupted),
+                    other => other.map_err(|cause| Error::Document {
+                        index,
+                        cause: Box::new(cause),
+                    }),
+                }
             };
             (starts[job]..starts[job + 1])
                 .map(detect)

@@ -1,7 +1,7 @@
 //! torch's CUDA `randperm`, on the CPU: each element draws a random sort key, the elements are
 //! sorted by it, and each run of equal keys is shuffled.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use fearless_simd::prelude::*;
 
@@ -173,9 +173,13 @@ impl Shuffle {
         );
     }
 
-    /// Hands `visit` the sort keys of all elements, a chunk at a time, with the chunk's start.
+    /// Hands `visit` the sort keys of all elements, a chunk at a time, until it breaks off.
     /// A chunk is padded to whole groups with keys above every real one.
-    fn for_all_keys(&self, seed: u64, mut visit: impl FnMut(u32, &[u64])) {
+    fn for_all_keys<T>(
+        &self,
+        seed: u64,
+        mut visit: impl FnMut(Range<u32>, &[u64]) -> ControlFlow<T>,
+    ) -> Option<T> {
         let mut keys = [0; CHUNK];
         let mut start = 0;
         while start < self.n {
@@ -186,9 +190,12 @@ impl Shuffle {
             let padded = &mut keys[..count.next_multiple_of(GROUP)];
             vectorized!(simd => self.row_keys(simd, seed, thread, row, padded));
             padded[count..].fill(u64::MAX);
-            visit(start, padded);
+            if let ControlFlow::Break(result) = visit(start..start + count as u32, padded) {
+                return Some(result);
+            }
             start += count as u32;
         }
+        None
     }
 
     #[inline(always)]
@@ -208,10 +215,11 @@ impl Shuffle {
     fn survey(&self, seed: u64, band: &Range<u64>) -> (usize, Vec<u64>) {
         let (mut below, mut inside) = (0, Vec::with_capacity(4 * CHUNK));
         let mut picked = [0; CHUNK + GROUP];
-        self.for_all_keys(seed, |start, keys| {
+        self.for_all_keys::<()>(seed, |Range { start, .. }, keys| {
             let (lower, count) = vectorized!(simd => pick(simd, keys, start, band, &mut picked));
             below += lower;
             inside.extend_from_slice(&picked[..count]);
+            ControlFlow::Continue(())
         });
         (below, inside)
     }
@@ -284,14 +292,48 @@ impl Shuffle {
         Cutoff { key, tied_outside }
     }
 
+    /// Whether the element with this sort `key` is among the first `k`, unless a tie leaves
+    /// that open. It stops as soon as the keys still to come could only change the
+    /// answer for 1 in 10^18 seeds, which on average saves a third of them.
+    pub(crate) fn is_clearly_in_prefix(&self, seed: u64, k: u32, key: u64) -> Option<bool> {
+        // Bernstein's inequality, with a union bound over the chunks.
+        const LN_ODDS: f64 = 50.0;
+        let share = key as f64 / self.all_keys().end as f64;
+        let (mut below, mut up_to) = (0, 0);
+        self.for_all_keys(seed, |elements, keys| {
+            vectorized!(_ => {
+                below += keys.iter().filter(|&&other| other < key).count();
+                up_to += keys.iter().filter(|&&other| other <= key).count();
+            });
+            let left = f64::from(self.n - elements.end);
+            // The element itself, and chance ties with it, may be among those to come.
+            let slack = 2.0 + left / self.all_keys().end as f64;
+            let margin =
+                (2.0 * left * share * (1.0 - share) * LN_ODDS).sqrt() + LN_ODDS * 2.0 / 3.0 + slack;
+            let (expected, margin) = if left > 0.0 {
+                (left * share, margin)
+            } else {
+                (0.0, 0.0)
+            };
+            if up_to as f64 + expected + margin <= k.into() {
+                ControlFlow::Break(true)
+            } else if below as f64 + expected - margin >= k.into() {
+                ControlFlow::Break(false)
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+    }
+
     /// Sets the bit of each element that `cutoff` admits, and clears the others.
     pub(crate) fn prefix_bits(&self, seed: u64, cutoff: &Cutoff, bits: &mut [u8]) {
-        self.for_all_keys(seed, |start, keys| {
+        self.for_all_keys::<()>(seed, |Range { start, .. }, keys| {
             let mut flags = [0; CHUNK];
             vectorized!(_ => {
                 flags.iter_mut().zip(keys).for_each(|(flag, &key)| *flag = (key <= cutoff.key).into());
                 pack_flags(&flags[..keys.len()], &mut bits[start as usize / 8..]);
-            });
+});
+ControlFlow::Continue(())
         });
         for element in &cutoff.tied_outside {
             bits[*element as usize / 8] &= !(1 << (element % 8));
@@ -396,6 +438,12 @@ mod tests {
                                 shuffle.keys(&vec![seed; elements.len()], elements)
                             })
                             .collect();
+                        for at in [k - 1, k, k.saturating_sub(n / 100), random.u32(..n)] {
+                            let key = keys[order[at as usize] as usize];
+                            let expected = (key != cutoff.key || cutoff.tied_outside.is_empty())
+                                .then_some(at < k);
+                            assert_eq!(shuffle.is_clearly_in_prefix(seed, k, key), expected);
+                        }
                         for (at, &element) in (0..).zip(&order) {
                             assert_eq!(bit(&bits, element), at < k);
                             assert_eq!(cutoff.admits(keys[element as usize], element), at < k);

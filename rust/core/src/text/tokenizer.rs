@@ -1,6 +1,9 @@
 use std::cell::RefCell;
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+use std::{process, thread};
 
 use once_cell::race::OnceBox;
 use sha2::{Digest, Sha256};
@@ -15,6 +18,8 @@ pub struct TokenizerFile {
     json: String,
     fingerprint: String,
     parsed: OnceBox<Result<Tokenizer>>,
+    /// The process in which a thread has begun parsing.
+    parsing_in: AtomicU32,
 }
 
 impl TokenizerFile {
@@ -31,6 +36,7 @@ impl TokenizerFile {
             fingerprint: hex::encode(hash.finalize()),
             json,
             parsed: OnceBox::new(),
+            parsing_in: AtomicU32::new(0),
         }
     }
 
@@ -56,6 +62,13 @@ impl TokenizerFile {
 
     /// The tokenizer that the file describes.
     pub fn tokenizer(&self) -> Result<&Tokenizer> {
+        // Parsing takes much memory, so other threads wait for the first. A lock would do that too,
+        // but would never open in a child that was forked meanwhile.
+        while self.parsed.get().is_none()
+            && self.parsing_in.swap(process::id(), Relaxed) == process::id()
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
         let parsed = self
             .parsed
             .get_or_init(|| Box::new(Tokenizer::parse(&self.json)));

@@ -63,12 +63,13 @@ impl Answers {
         });
     }
 
-    pub(super) fn write(&self, seed: u64, token: u32, answer: u8) {
+    /// Records an answer if its slot has room, or if it may `evict` the older one there.
+    pub(super) fn write(&self, seed: u64, token: u32, answer: u8, evict: bool) {
         let (slot, tag) = locate(seed, token);
         let slot = &self.0[slot as usize];
-        slot.store(
-            slot.load(Relaxed) << 32 | u64::from(tag | u32::from(answer)),
-            Relaxed,
-        );
+        let held = slot.load(Relaxed);
+        if evict || held >> 32 == 0 {
+            slot.store(held << 32 | u64::from(tag | u32::from(answer)), Relaxed);
+        }
     }
 }

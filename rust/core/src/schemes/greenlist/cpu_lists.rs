@@ -2,6 +2,7 @@
 //!
 //! Recent answers are kept, and a seed that keeps meeting new tokens gets a whole row of bits.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -20,6 +21,7 @@ const MISSES_PER_ROW: u16 = 5;
 /// A full store is dropped once it has turned away this many rows for each one that it holds.
 /// It then follows a corpus that changes language, and refilling adds under a tenth to the work.
 const REFUSALS_PER_RENEWAL: usize = 64;
+const BATCHES_PER_EVICTION: usize = 17;
 
 pub(super) struct CpuLists {
     n: u32,
@@ -83,27 +85,32 @@ impl CpuLists {
                 (None, None) => {}
             }
         }
-        let mut rowless = misses.clone();
-        rowless.retain(|&at| {
+        // An answer from a row is cheap to get again, so it seldom displaces another. Frequent
+        // pairs still get in, and pairs that share a slot do not keep pushing each other out.
+        thread_local!(static BATCHES: Cell<usize> = const { Cell::new(0) });
+        let may_evict = BATCHES
+            .replace(BATCHES.get().wrapping_add(1))
+            .is_multiple_of(BATCHES_PER_EVICTION);
+        let mut record = |at: usize, answer: u8, evict: bool| {
+            found[at] = answer;
+            self.answers
+                .iter()
+                .for_each(|answers| answers.write(seeds[at], tokens[at], answer, evict));
+        };
+        misses.retain(|&at| {
             word_at(at)
-                .map(|word| found[at] = bit_of(word, tokens[at]))
+                .map(|word| record(at, bit_of(word, tokens[at]), may_evict))
                 .is_none()
         });
-        let pairs: Vec<_> = rowless
+        let pairs: Vec<_> = misses
             .iter()
             .map(|&at| (seeds[at] as u32, tokens[at]))
             .collect();
-        for (at, is_in) in rowless
+        for (at, is_in) in misses
             .into_iter()
             .zip(cpu::are_in_prefix(&pairs, self.n, self.k))
         {
-            found[at] = is_in.into();
-        }
-
-        if let Some(answers) = &self.answers {
-            misses
-                .into_iter()
-                .for_each(|at| answers.write(seeds[at], tokens[at], found[at]));
+            record(at, is_in.into(), true);
         }
         found
     }

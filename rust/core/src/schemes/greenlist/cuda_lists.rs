@@ -11,6 +11,9 @@ use crate::rng::Gpu;
 use crate::rng::cuda::Shuffle;
 use crate::simd::{flagged, vectorized};
 
+/// In place of a cut-off: the seed was met once, and that answer was counted out on its own.
+const MET_ONCE: u16 = u16::MAX;
+
 pub(super) struct CudaLists {
     shuffle: Shuffle,
     k: u32,
@@ -18,10 +21,12 @@ pub(super) struct CudaLists {
     /// Shifting an offset into the band by this leaves 16 bits.
     coarsening: u32,
     cutoffs: Option<Memo>,
+    /// Whether there are so few seeds that each will be met again.
+    one_token_seeds: bool,
 }
 
 impl CudaLists {
-    pub(super) fn new(gpu: Gpu, n: u32, k: u32, cache_bytes: usize) -> Self {
+    pub(super) fn new(gpu: Gpu, n: u32, k: u32, one_token_seeds: bool, cache_bytes: usize) -> Self {
         let shuffle = Shuffle::new(gpu, n);
         let band = shuffle.likely_cutoffs(k);
         let coarsening = (band.end - band.start).ilog2().saturating_sub(15);
@@ -30,6 +35,7 @@ impl CudaLists {
             k,
             band,
             coarsening,
+            one_token_seeds,
             cutoffs: (cache_bytes >= Memo::BYTES).then(Memo::new).flatten(),
         }
     }
@@ -55,18 +61,26 @@ impl CudaLists {
     }
 
     fn coarse(&self, key: u64) -> u16 {
-        ((key.clamp(self.band.start, self.band.end) - self.band.start) >> self.coarsening) as u16
+        let offset = key.clamp(self.band.start, self.band.end) - self.band.start;
+        ((offset >> self.coarsening) as u16).min(MET_ONCE - 1)
     }
 
     fn decide(&self, seed: u64, token: u32, key: u64) -> bool {
-        let remembered = self.cutoffs.as_ref().and_then(|memo| memo.get(seed));
-        if let Some(cutoff) = remembered.filter(|&cutoff| cutoff != self.coarse(key)) {
-            return self.coarse(key) < cutoff;
+        let remember = |value| self.cutoffs.iter().for_each(|memo| memo.set(seed, value));
+        match self.cutoffs.as_ref().and_then(|memo| memo.get(seed)) {
+            Some(cutoff) if cutoff != MET_ONCE && cutoff != self.coarse(key) => {
+                return self.coarse(key) < cutoff;
+            }
+            None if !(self.one_token_seeds && self.cutoffs.is_some()) => {
+                if let Some(answer) = self.shuffle.is_clearly_in_prefix(seed, self.k, key) {
+                    remember(MET_ONCE);
+                    return answer;
+                }
+            }
+            _ => {}
         }
         let cutoff = self.shuffle.cutoff(seed, self.k, &self.band);
-        if let Some(memo) = &self.cutoffs {
-            memo.set(seed, self.coarse(cutoff.key));
-        }
+        remember(self.coarse(cutoff.key));
         cutoff.admits(key, token)
     }
 }

@@ -60,7 +60,7 @@ impl Peer {
                 u32::MAX.into(),
             ),
             Device::Cuda(gpu) => (
-                Prefixes::Cuda(CudaLists::new(gpu, n, k, cache_bytes)),
+                Prefixes::Cuda(CudaLists::new(gpu, n, k, one_token_seeds, cache_bytes)),
                 u64::MAX,
             ),
         };
@@ -142,12 +142,16 @@ mod tests {
             threads: 512,
             torch: TorchEra::Current,
         };
-        for device in [Device::Cpu, Device::Cuda(gpu)] {
+        let devices = [Device::Cpu, Device::Cuda(gpu)];
+        for (device, context_width) in devices
+            .into_iter()
+            .flat_map(|device| [(device, 1), (device, 2)])
+        {
             let settings = PeerSettings {
                 secret: 15485863,
                 prf: Prf::Additive,
-                dialect: Dialect::Lefthash,
-                context_width: 1,
+                dialect: Dialect::Extended,
+                context_width,
                 self_salt: false,
                 device,
                 vocab_size: 1001,
