@@ -138,3 +138,18 @@ def test_generate_answers_a_file_of_prompts(key, key_file, tmp_path):
 def test_generate_refuses_a_model_with_another_tokenizer(key_file):
     _, err = run("generate", "-k", key_file, "--model", CHAT_MODEL, "Hi", status=1)
     assert "does not use the key's tokenizer" in err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--scheme", "tgi", "--seeding-scheme", "minhash"],
+        ["--scheme", "tgi", "--secret-file", "-"],
+        ["--scheme", "kgw_simple", "--gpu", "T4"],
+    ],
+)
+def test_keygen_refuses_options_that_contradict(tmp_path, options):
+    _, err = run(
+        "keygen", "--vocab-size", 99, "--device", "cpu", *options, "-o", tmp_path / "k", status=1
+    )
+    assert "exclude each other" in err or "fixed" in err

@@ -124,7 +124,18 @@ def test_bad_input_names_its_cause(key, bad, cause):
 
 @pytest.mark.parametrize(
     "bad",
-    ["text", 7, {"text": ["a"]}, [1, 2], IDS[0], IDS / 2, pa.array([1]), pa.table({"a": ["b"]})],
+    [
+        "text",
+        7,
+        {"text": ["a"]},
+        {"input_ids": [1, 2]},
+        np.array(5),
+        [1, 2],
+        IDS[0],
+        IDS / 2,
+        pa.array([1]),
+        pa.table({"a": ["b"]}),
+    ],
 )
 def test_what_is_not_a_batch_is_refused(key, bad):
     with pytest.raises(wmrs.Error):

@@ -155,6 +155,8 @@ def test_a_composite_config_gives_its_text_models_size(tmp_path):
 def test_gpu_names():
     assert peers.gpu_threads("A100") == peers.gpu_threads("108x2048") == 221184
     assert peers.gpu_threads("NVIDIA GeForce RTX 4090") == 196608
+    for name in ("NVIDIA A100-SXM4-40GB", "NVIDIA A100 80GB PCIe"):
+        assert peers.gpu_threads(name) == 221184
     with pytest.raises(wmrs.Error, match="H100 PCIe, H100 SXM"):
         peers.gpu_threads("H100")
 

@@ -248,7 +248,7 @@ def test_it_refuses_to_resume_something_else(key, stopped):
 
 def test_it_notices_an_output_that_was_cut_or_deleted(key, stopped):
     path, output = stopped
-    os.truncate(output, 10)
+    os.truncate(output, 1000)
     with pytest.raises(wmrs.Error, match="has lost data"):
         scan(key, path, output)
     for _ in range(2):
@@ -268,7 +268,7 @@ def test_it_never_overwrites_its_input_or_a_strangers_file(key, tmp_path):
     (tmp_path / "link.jsonl").symlink_to(path)
     os.link(path, tmp_path / "hard.jsonl")
     targets = [{"output": it} for it in (path, tmp_path / "link.jsonl", tmp_path / "hard.jsonl")]
-    for options in [*targets, {"keep": path.parent}, {"drop": path}, {"report": path}]:
+    for options in [*targets, {"keep": path.parent}, {"drop": path}]:
         with pytest.raises(wmrs.Error, match="one of the inputs"):
             scan(key, path.parent, overwrite=True, **options)
     assert read(path) == records()
@@ -388,3 +388,70 @@ def test_terminal_codes_in_a_file_name_stay_text(key_file, tmp_path):
     (tmp_path / "\x1b[2J.jsonl").write_text(PARAGRAPH)
     out, _ = run("scan", "-k", key_file, tmp_path, status=3)
     assert "\x1b" not in out
+
+
+def test_an_earlier_output_that_is_named_as_an_input_is_never_overwritten(key, tmp_path):
+    first, second, clean = (tmp_path / f"{name}.jsonl" for name in ("a", "b", "clean"))
+    scan(key, write(first, records()), keep=clean)
+    assert scan(key, [first, clean], keep=clean).documents == 6
+    with pytest.raises(wmrs.Error, match="one of the inputs"):
+        scan(key, [clean, write(second, records())], keep=clean, overwrite=True)
+    assert len(read(clean)) == 4
+
+
+def test_a_report_replaces_only_a_report(key, key_file, tmp_path):
+    path, output = write(tmp_path / "in.jsonl", records()), tmp_path / "out.jsonl"
+    for report in (key_file, path, output, tmp_path, "-"):
+        with pytest.raises(wmrs.Error, match="report"):
+            scan(key, path, output, report=report)
+    assert not output.exists()
+    assert (
+        "never overwritten" in run("calibrate", "-k", key_file, path, "--plot", path, status=1)[1]
+    )
+    for _ in range(2):
+        scan(key, path, output, report=tmp_path / "new" / "report.html")
+
+
+def test_a_file_put_in_the_place_of_an_unfinished_output_is_kept(key, tmp_path, monkeypatch):
+    path, output = write(tmp_path / "in.jsonl", records()), tmp_path / "out.jsonl"
+    with monkeypatch.context() as patch, pytest.raises(Stop):
+        stop_after(patch, 1)
+        scan(key, path, output)
+    output.write_text("mine")
+    with pytest.raises(wmrs.Error, match="was replaced"):
+        scan(key, path, output)
+    assert output.read_text() == "mine"
+
+
+def test_overwriting_removes_its_own_stale_files_and_no_others(key, tmp_path):
+    inputs = [write(tmp_path / "in" / f"{name}.jsonl", records()) for name in "ab"]
+    scan(key, inputs, tmp_path / "out", keep=tmp_path / "keep")
+    (tmp_path / "out" / "part-list.docx").write_text("mine")
+    scan(key, inputs[0], tmp_path / "out", keep=tmp_path / "keep", overwrite=True)
+    assert (tmp_path / "out" / "part-list.docx").exists()
+    assert [path.name for path in (tmp_path / "keep").iterdir()] == ["a.jsonl"]
+
+
+def test_every_output_is_locked(key_file, tmp_path):
+    path = write(tmp_path / "in.parquet", records())
+    with _state.held(tmp_path / ".keep.parquet.scan"):
+        options = ["-o", tmp_path / "out.jsonl", "--keep", tmp_path / "keep.parquet"]
+        assert "another scan" in run("scan", "-k", key_file, path, *options, status=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("given", "output"), [("", "out"), ("*.jsonl", "o.jsonl"), ("**/*.jsonl", "out")]
+)
+def test_shards_cannot_write_among_their_inputs(key, tmp_path, given, output):
+    write(tmp_path / "a.jsonl", records())
+    with pytest.raises(wmrs.Error, match="outside the input"):
+        scan(key, tmp_path / given, tmp_path / output, shard=(0, 2))
+
+
+@pytest.mark.parametrize("name", ["in.jsonl.gz", "in.arrows"])
+def test_shards_of_a_damaged_file_all_say_so_and_count_it_once(key, tmp_path, name):
+    path = write(tmp_path / name, records())
+    path.write_bytes(path.read_bytes()[:-30])
+    assert not any(scan(key, path, tmp_path / "out", shard=(i, 3)).is_complete for i in range(3))
+    whole, merged = scan(key, path), merge([tmp_path / "out"])
+    assert (merged.documents, merged.errors, merged.damaged_files) == (whole.documents, 1, 1)

@@ -244,3 +244,66 @@ def test_a_parquet_file_of_one_repeated_text(scan_rows, tmp_path):
         "error"
     ]
     assert scan_rows.summary.distinct == 1
+
+
+@pytest.mark.parametrize("name", ["in.arrow", "in.parquet"])
+def test_views_and_dictionaries(key, expected, tmp_path, name):
+    import polars
+
+    rows = [it | {"meta": {"tags": ["a"]}, "kind": it["id"]} for it in records()]
+    for part, start in enumerate((0, 3)):
+        frame = polars.DataFrame(rows[start : start + 3]).cast({"kind": polars.Categorical})
+        if name == "in.arrow":
+            frame.write_ipc(tmp_path / f"{part}{name}")
+        else:
+            views = pa.schema({"id": pa.string_view(), "text": pa.string_view()})
+            pq.write_table(
+                frame.to_arrow().select(views.names).cast(views), tmp_path / f"{part}{name}"
+            )
+    drop = tmp_path / "out" / name
+    scan(
+        key, f"{tmp_path}/?{name}", tmp_path / "out" / "o.jsonl", drop=drop, columns=["meta.tags.0"]
+    )
+    assert verdicts(read(tmp_path / "out" / "o.jsonl")) == expected
+    assert column(read(drop), "id") == ["doc0", "doc4"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "shown"),
+    [
+        (pa.array([b"abc", b"\xff\x00"]), ["abc", "ff00"]),
+        (pa.array([0, 10**15], pa.timestamp("ms")), ["1970-01-01 00:00:00.000"]),
+    ],
+)
+def test_ids_that_json_has_no_type_for(scan_rows, tmp_path, ids, shown):
+    pq.write_table(pa.table({"id": ids, "text": [PARAGRAPH] * 2}), tmp_path / "in.parquet")
+    assert column(scan_rows(tmp_path / "in.parquet"), "id")[: len(shown)] == shown
+
+
+@pytest.mark.parametrize("files", [[[2**60 + 1, 1.5]], [[2**60 + 1], [1.5]]])
+def test_large_ids_are_never_rounded(key, tmp_path, files):
+    inputs = [
+        write(tmp_path / f"{n}.{['jsonl', 'arrow'][n]}", [{"id": id, "text": "a"} for id in ids])
+        for n, ids in enumerate(files)
+    ]
+    scan(key, inputs, tmp_path / "out.parquet")
+    assert column(read(tmp_path / "out.parquet"), "id") == [str(2**60 + 1), "1.5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("in.tsv", 'id\ttext\n1\t"Hello\n2\tsecond\n3\ta pipe of 12"\n', "stray quotes"),
+        ("in.csv", "body,type\nfirst,image\nsecond,text\nthird,image\n", "no header"),
+    ],
+)
+def test_ambiguous_tables_are_not_guessed_at(scan_rows, tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    [row] = scan_rows(tmp_path / name)
+    assert cause in row["error"]
+
+
+def test_a_file_named_twice_and_an_empty_table(scan_rows, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.csv").touch()
+    assert len(scan_rows([write(tmp_path / "a.jsonl", records()), "a.jsonl", "empty.csv"])) == 6

@@ -82,6 +82,21 @@ def test_seeds_that_ignore_the_secret_carry_no_evidence(prf):
     assert [token.role for token in tokens] == ["context", "context", "unkeyed"]
 
 
+@pytest.mark.parametrize(("prf", "width"), [("multiplicative", 4), ("noncomm", 32)])
+def test_seeds_that_factors_of_two_have_emptied_carry_no_evidence(prf, width):
+    """Any odd secret times 2^31 is the same seed, so this text is green under nearly every key."""
+    known, rng = _core.randperm(2**31, 2000)[:500].tolist(), random.Random(0)
+    ids = [id for token in known[:40] for id in (256, 256, 256, 128, token)]
+    ids = rng.choices(known, k=2000) if prf == "noncomm" else ids
+    fields = {"prf": prf, "context_width": width, "vocab_size": 2000}
+    keys = (peer_key("kgw_extended", secret=rng.getrandbits(31) | 1, **fields) for _ in range(60))
+    assert sum(wmrs.Detector(key).detect(ids).p_value <= 0.01 for key in keys) <= 3
+
+
+def test_an_even_secret_keeps_its_evidence():
+    assert wmrs.Detector(peer_key(secret=3 << 20)).detect(list(range(1, 100))).scored == 98
+
+
 SCHEMES = [
     {"scheme": "greenlist"},
     {"scheme": "kgw_simple", "device": "cpu"},

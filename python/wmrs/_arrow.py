@@ -92,6 +92,31 @@ def arrow_documents(array: pa.Array) -> Documents:
     return Documents.packed(flat_ids(to_numpy(values)), np.append(0, _list_lengths(array)).cumsum())
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """The nearest type with no views, which Polars writes and pyarrow cannot take rows from."""
+    if "_view" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(without_views(field.type)) for field in kind)
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+    if hasattr(kind, "value_field"):
+        return pa.large_list(kind.value_field.with_type(without_views(kind.value_type)))
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(
+        (field.with_type(without_views(field.type)) for field in schema), schema.metadata
+    )
+
+
+def cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    return batch if batch.schema == schema else batch.cast(schema)
+
+
 def find_name(names: Iterable[str], wanted: str) -> str | None:
     """`wanted` as it is spelt among `names`, which may be in another case or between spaces."""
     names = list(names)
@@ -109,6 +134,7 @@ def field_at(batch: pa.RecordBatch, path: str) -> pa.Array | None:
     if (root := root_name(batch.schema.names, path)) is None:
         return None
     column = batch.column(batch.schema.names.index(root))
+    column = column.cast(without_views(column.type)) if "." in path else column
     for step in path.split(".")[1:] if find_name([root], path) is None else ():
         if pa.types.is_struct(column.type):
             names = [field.name for field in column.type]

@@ -14,16 +14,25 @@ def batches(documents: Any, attention_mask: Any = None) -> Iterator[Documents]:
     """One or more batches that together hold `documents`, in order."""
     if isinstance(documents, Mapping) and "input_ids" in documents:
         documents, attention_mask = documents["input_ids"], documents.get("attention_mask")
-        if isinstance(documents, list) and len(set(map(len, documents))) != 1:
+        if isinstance(documents, list) and not _is_padded(documents):
             attention_mask = None
     if attention_mask is not None or getattr(documents, "ndim", None) == 2:
         yield _matrix(_array(documents), None if attention_mask is None else _array(attention_mask))
     elif hasattr(documents, "__arrow_c_stream__") or hasattr(documents, "__arrow_c_array__"):
         yield from _arrow_batches(documents)
-    elif isinstance(documents, Iterable) and not isinstance(documents, str | bytes | Mapping):
+    elif _holds_documents(documents):
         yield Documents.separate([document(item) for item in documents])
     else:
         raise Error("a batch is a list of documents, a 2-D array or an Arrow column; see `detect`")
+
+
+def _is_padded(rows: list[Any]) -> bool:
+    return all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows) and bool(rows)
+
+
+def _holds_documents(given: Any) -> bool:
+    is_scalar = isinstance(given, str | bytes | Mapping) or getattr(given, "ndim", None) == 0
+    return isinstance(given, Iterable) and not is_scalar
 
 
 def _array(values: Any) -> NDArray[Any]:

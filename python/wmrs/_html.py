@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from html import escape
+from pathlib import Path
 from typing import NamedTuple
 
 _STYLE = """
@@ -15,6 +16,10 @@ th, td { text-align: left; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid
 """
 # Okabe and Ito's colours, which stay apart without colour vision.
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#999999")
+_START = (
+    '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
+    '<meta name="generator" content="wmrs">\n'
+)
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 10, 520, 340
 
 
@@ -92,10 +97,16 @@ def rate_plot(curves: Sequence[Curve], documents: int) -> str:
     return f'<svg viewBox="0 0 760 400" width="760" {described}>{"".join(parts)}</svg>'
 
 
+def is_page(path: Path) -> bool:
+    """Whether `path` is empty, or holds what `page` made."""
+    with path.open("rb") as file:
+        return file.read(len(_START)) in (b"", _START.encode())
+
+
 def page(title: str, sections: Iterable[str]) -> bytes:
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     head = (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
+        f"{_START}"
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{escape(title)}</title><style>{_STYLE}</style>\n<h1>{escape(title)}</h1>"

@@ -13,7 +13,7 @@ Source = str | os.PathLike[str]
 
 def is_hub_name(source: Source) -> bool:
     name = os.fspath(source)
-    return not (Path(name).exists() or name.endswith(".json") or name.startswith((".", "/")))
+    return not (os.path.exists(name) or name.endswith(".json") or name.startswith((".", "/")))  # noqa: PTH110
 
 
 def find(source: Source, filename: str) -> Path | None:
@@ -40,7 +40,11 @@ def find(source: Source, filename: str) -> Path | None:
 
 def locate(source: Source, filename: str) -> Path:
     """As `find`, but a file stands for itself, whatever its name, and absence is an error."""
-    path = Path(source) if Path(source).is_file() else find(source, filename)
+    path = (
+        Path(source)
+        if not is_hub_name(source) and Path(source).is_file()
+        else find(source, filename)
+    )
     if path is None or (os.fspath(source).endswith(".json") and not Path(source).exists()):
         raise Error(f"there is no {filename} at `{source}`; `save_pretrained` writes one")
     return path

@@ -46,7 +46,8 @@ def gpu_threads(gpu: str) -> int:
         return int(geometry[1]) * (int(geometry[2]) // 256) * 256
 
     def plain(name: str) -> str:
-        return re.sub(r"nvidia|tesla|geforce|quadro|rtx|[\W_]", "", name.lower())
+        name = re.sub(r"(?<=[av]100)\W+(sxm\d|pcie)|\W+\d+gb(\W+pcie)?$", "", name.lower())
+        return re.sub(r"nvidia|tesla|geforce|quadro|rtx|[\W_]", "", name)
 
     for name, threads in GPU_THREADS.items():
         if plain(name) == plain(gpu):
@@ -90,7 +91,8 @@ def generation_config_fields(source: Source) -> dict[str, Any]:
 def model_fields(model: Source) -> dict[str, Any]:
     """What transformers and TGI take from the model's config.json."""
     config = read_json(find(model, "config.json"))
-    text_config = {**config, **(config.get("text_config") or config.get("decoder") or {})}
+    inner = config.get("text_config") or config.get("decoder")
+    text_config = config | (inner if isinstance(inner, dict) else {})
     if "vocab_size" not in text_config:
         raise Error(
             f"this scheme takes `vocab_size` from the model's config.json, and `{model}` has none; "
@@ -111,7 +113,7 @@ def _tokenizer_fields(tokenizer: Source) -> dict[str, Any]:
 def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, Any]:
     """`fields` without its Nones, and with the vocabulary that the scheme's own tool would use."""
     fields = {name: value for name, value in fields.items() if value is not None}
-    tokenizer, family = fields.get("tokenizer"), str(fields.get("scheme")).partition("_")[0]
+    tokenizer, family = fields.get("tokenizer"), str(fields.get("scheme")).lower().partition("_")[0]
     if tokenizer is not None and not isinstance(tokenizer, str) and not hasattr(tokenizer, "parts"):
         raise Error("`tokenizer` must be a hub name or a path, such as `tokenizer.name_or_path`")
     source = model or tokenizer

@@ -104,7 +104,7 @@ def print_summary(summary: "Summary", arguments: argparse.Namespace, is_result: 
         print(json.dumps(summary.to_dict(arguments.fdr)))
     stream = sys.stdout if is_result and not arguments.json else sys.stderr
     print(*summary.findings(arguments.fdr), sep="\n", file=stream)
-    return INCOMPLETE if summary.errors else 0
+    return 0 if summary.is_complete else INCOMPLETE
 
 
 def load_for_scanning(paths: list[str]) -> list[Key]:

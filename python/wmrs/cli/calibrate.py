@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     [key] = load_for_scanning([arguments.key])
     from wmrs.evaluate import calibrate
+    from wmrs.scan._outputs import page_path
 
+    plot = arguments.plot and page_path(arguments.plot)
     result = calibrate(key, arguments.inputs, arguments.fpr, **corpus_options(arguments))
     if arguments.json:
         print(json.dumps(result.to_dict()))
@@ -34,8 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         print(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), sep="\n")
         print(result.conclusion())
-    if arguments.plot:
-        result.plot(arguments.plot)
+    if plot:
+        result.plot(plot)
     if arguments.store:
         result.store(arguments.key)
         print(f"Stored the threshold in {arguments.key}.", file=sys.stderr)

@@ -57,7 +57,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--select-green-tokens", action=argparse.BooleanOptionalAction)
 
 
+def _refuse_conflicts(arguments: argparse.Namespace) -> None:
+    is_tgi = arguments.scheme == "tgi"
+    if sum(map(bool, (arguments.from_config, arguments.seeding_scheme, is_tgi))) > 1:
+        raise Error("--from-config, --seeding-scheme and --scheme tgi exclude each other")
+    if is_tgi and arguments.secret_file:
+        raise Error("TGI's secret is fixed; for another one, use --scheme kgw_simple")
+    if arguments.device == "cpu" and (arguments.gpu or arguments.gpu_threads):
+        raise Error("--device cpu and a GPU exclude each other")
+
+
 def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    _refuse_conflicts(arguments)
     if arguments.from_config:
         return peers.generation_config_fields(arguments.from_config)
     if arguments.seeding_scheme:

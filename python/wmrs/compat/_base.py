@@ -18,7 +18,7 @@ class WatermarkBase:
         hash_key: int = int(peers.PUBLIC_SECRET),
         select_green_tokens: bool = True,
     ) -> None:
-        if vocab is None:
+        if not isinstance(vocab, Sized):
             raise Error("pass `vocab`, as in vocab=list(tokenizer.get_vocab().values())")
         self.vocab, self.vocab_size = vocab, len(vocab)
         self.gamma, self.delta = gamma, delta
@@ -29,16 +29,17 @@ class WatermarkBase:
     def _seeding_fields(self) -> dict[str, Any]:
         if self.seeding_scheme == "simple_1":
             return {"scheme": "kgw_simple"}
-        return peers.seeding_scheme_fields(self.seeding_scheme)
+        return peers.seeding_scheme_fields(str(self.seeding_scheme))
 
-    def _key(self, device: Any, gpu: str | None = None, bos_id: int | None = None) -> Key:
+    def _key(self, device: Any, gpu: str | None = None, tokenizer: Any = None) -> Key:
         fields = {
             "secret": str(self.hash_key),
             "vocab_size": self.vocab_size,
             "gamma": self.gamma,
             "delta": self.delta,
             "select_green_tokens": self.select_green_tokens,
-            "bos_id": bos_id,
+            "bos_id": getattr(tokenizer, "bos_token_id", None),
+            "special_ids": getattr(tokenizer, "all_special_ids", None),
         }
         return Key.from_dict(fields | self._seeding_fields() | _device_fields(device, gpu))
 
@@ -57,6 +58,8 @@ class Extended(WatermarkBase):
         select_green_tokens: bool = True,
         **others: Any,
     ) -> None:
+        if others.pop("store_spike_ents", False):
+            raise Error("wmrs does not compute spike entropies")
         others["select_green_tokens"] = select_green_tokens
         super().__init__(vocab, gamma, delta, seeding_scheme or "selfhash", **others)
 

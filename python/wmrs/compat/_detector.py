@@ -39,7 +39,7 @@ class WatermarkDetector(WatermarkBase):
         self.device, self.tokenizer, self.z_threshold = device, tokenizer, z_threshold
         self.normalizers = list(normalizers or ())
         self.ignore_repeated_bigrams = ignore_repeated_bigrams and ignore_repeated_ngrams
-        key = self._key(device, gpu, getattr(tokenizer, "bos_token_id", None))
+        key = self._key(device, gpu, tokenizer)
         self._detector = Detector(key, count="peer" if self.ignore_repeated_bigrams else "all")
         self._exact = Detector(key) if self.ignore_repeated_bigrams else self._detector
 

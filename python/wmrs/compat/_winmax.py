@@ -26,10 +26,12 @@ def z_scores(
 def best_window(green: NDArray[np.int64], gamma: float, window_size: str, stride: int) -> Window:
     """`window_size` is "max" or sizes joined by commas; the first listed size wins a tie."""
     try:
-        listed = map(int, filter(None, window_size.split(",")))
+        listed = map(int, filter(None, str(window_size).split(",")))
         sizes = range(1, len(green)) if window_size == "max" else list(listed)
     except ValueError:
         raise Error('`window_size` is "max", or sizes such as "20,40"') from None
+    if stride < 1:
+        raise Error("`window_stride` must be at least 1")
     totals = np.append(0, green.cumsum())
     ending_here = np.zeros(len(green))
     best, tried = None, 0

@@ -18,6 +18,8 @@ class GreenListProcessor(LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
         """`input_ids` is (batch, length), and `scores` and the result are (batch, width)."""
+        if not (isinstance(input_ids, torch.Tensor) and isinstance(scores, torch.Tensor)):
+            raise _core.Error("ids and logits must be torch tensors")
         if input_ids.ndim != 2 or scores.ndim != 2 or len(input_ids) != len(scores):
             raise _core.Error(
                 "expected ids of shape (batch, length) and logits of shape (batch, width), "

@@ -9,8 +9,6 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from wmrs import Detector, Error, Key
 from wmrs.embed._config import watermarking_config
 
-_PROBE = "Sphinx of black quartz, judge my vow: 1234567 naïve 水印 tests."
-
 
 class Generator:
     """A model that answers prompts under a key's mark.
@@ -65,7 +63,7 @@ class Generator:
                     max_new_tokens=max_new_tokens,
                     **options,
                 )
-            except ValueError as error:
+            except (ValueError, RuntimeError) as error:
                 raise Error(f"cannot generate: {error}") from error
             replies = output if self._is_seq2seq else output[:, inputs["input_ids"].shape[1] :]
             # Tidying spaces would change the tokens that carry the mark.
@@ -74,6 +72,8 @@ class Generator:
             )
 
     def _encode(self, prompt: str, system: str | None, chat: bool) -> list[int]:
+        if any("\ud800" <= character <= "\udfff" for character in prompt + (system or "")):
+            raise Error("the prompt is not text: it has bytes that are not valid UTF-8")
         templated = bool(chat and self.tokenizer.chat_template)
         if templated:
             messages = [{"role": "system", "content": system}] if system else []
@@ -102,8 +102,13 @@ def _check_tokenizer(key: Key, tokenizer: Any, model: str) -> None:
     """Text marked through another tokenizer than the key's could never be detected."""
     if "tokenizer_fingerprint" not in key.to_dict():
         return
-    ours = Detector(key, normalizer="none", cache_bytes=0).tokenize(_PROBE)
-    if ours != tokenizer(_PROBE, add_special_tokens=False)["input_ids"]:
+    spread = tokenizer.decode(range(0, len(tokenizer), 7), skip_special_tokens=True)
+    reader = Detector(key, normalizer="none", cache_bytes=0)
+    # Not every word: transformers rebuilds some tokenizers with small changes.
+    ours, theirs = (
+        set(ids) for ids in (reader.tokenize(spread), tokenizer(spread, verbose=False)["input_ids"])
+    )
+    if len(ours & theirs) < 0.95 * len(ours):
         raise Error(
             f"`{model}` does not use the key's tokenizer, so its mark could not be detected; "
             f"make a key with `wmrs keygen --tokenizer {model}`"

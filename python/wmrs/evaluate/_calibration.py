@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from wmrs import Error, Key, _core, _html
 from wmrs.scan import Summary, scan
 from wmrs.scan._journal import replacing
-from wmrs.scan._outputs import PathLike
+from wmrs.scan._outputs import PathLike, page_path
 from wmrs.scan._summary import levels_and_counts
 from wmrs.scan._tallies import BINS_PER_DECADE, LENGTH_EDGES
 
 _FEWEST_DOCUMENTS = 300
 _RISK = 0.05
+# A p-value this small, even for the best of all documents, is a mark and not drift.
+_LOG10_MARKED = -9
 # Where the wanted rate is too rare to see, the threshold is extended from the rate at which
 # this many documents would be flagged.
 _ANCHOR_HITS = 10
@@ -90,7 +92,7 @@ class Calibration:
             _html.rate_plot(curves, self.summary.distinct_tested),
             _html.table(header, rows),
         ]
-        with replacing(Path(path)) as file:
+        with replacing(page_path(path)) as file:
             file.write(_html.page(f"False positives of key {self.key}", sections))
 
     def store(self, key_file: PathLike) -> None:
@@ -163,6 +165,12 @@ def calibrate(
         raise Error(
             f"calibration needs {_FEWEST_DOCUMENTS} distinct documents that are long enough, and "
             f"the corpus has {summary.distinct_tested}, with {summary.errors} unreadable records"
+        )
+    strongest = summary.strongest[0] if summary.strongest else {"log10_p": 0}
+    if strongest["log10_p"] + math.log10(summary.distinct_tested) < _LOG10_MARKED:
+        raise Error(
+            "the corpus seems to hold marked text, as in {file}, row {row}; "
+            "calibrate on text written without the key".format(**strongest)
         )
     classes, rates = _by_length(summary), []
     for name, bins in classes.items():

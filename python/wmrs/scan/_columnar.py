@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import Error, _core
-from wmrs._arrow import field_at, numbers, root_name
+from wmrs._arrow import cast, field_at, numbers, plain_schema, root_name
 from wmrs.scan._chunks import Excerpt, Parsed, Piece, Selection
 from wmrs.scan._inputs import InputFile
 from wmrs.scan._scorer import documents_of, text_column
@@ -34,11 +34,14 @@ class TableChunk:
         batch: pa.RecordBatch | None = None,
         kind: bytes = b"",
         fault: str | None = None,
+        schema: pa.Schema | None = None,
     ) -> None:
-        self._selection, self._kind, self._fault = selection, kind, fault
-        self.rows = np.arange(1, piece.rows + 1, dtype=np.int64)
-        if batch is not None and selection.share[1] > 1:
-            self.rows = self.rows[selection.share[0] :: selection.share[1]]
+        """`schema` is the file's own, which `batch` may have been simplified from."""
+        self._selection, self._kind, self._schema = selection, kind, schema
+        index, count = selection.share
+        self.rows = np.arange(1, piece.rows + 1, dtype=np.int64)[index::count].copy()
+        self._fault = fault if len(self.rows) else None
+        if batch is not None and count > 1:
             batch = batch.take(numbers(self.rows - 1))
         self._batch, self.size = batch, 0 if batch is None else batch.nbytes
         self.pieces = [piece._replace(records=len(self.rows))]
@@ -58,7 +61,9 @@ class TableChunk:
 
     def excerpts(self, chosen: NDArray[np.bool_]) -> Iterator[Excerpt]:
         if self._batch is not None:
-            yield Excerpt(self._kind, self._batch.take(numbers(np.flatnonzero(chosen))))
+            yield Excerpt(
+                self._kind, cast(self._batch.take(numbers(np.flatnonzero(chosen))), self._schema)
+            )
 
 
 def _source(file: InputFile) -> Any:
@@ -139,7 +144,7 @@ def _parquet_batches(source: Any, part: Part, selection: Selection) -> Iterator[
         reader = _parquet(source, metadata=metadata, read_dictionary=repeats) if repeats else whole
         rows = min(max(_BATCH_BYTES * group.num_rows // max(size, 1), 1), _BATCH_ROWS)
         for batch in reader.iter_batches(rows, [index], schema.names, use_threads=False):
-            for decoded in _decoded(batch, schema) if repeats else [batch]:
+            for decoded in _decoded(batch, plain_schema(schema)) if repeats else [batch]:
                 yield first, decoded
                 first += len(decoded)
 
@@ -175,7 +180,10 @@ def read(part: Part, selection: Selection) -> Iterator[TableChunk]:
                 kind = b"file" if source.read(6) == b"ARROW1" else b"stream"
                 source.seek(0)
                 batches = _arrow_batches(source, kind == b"file")
-            for first, batch in batches:
+            schema = None
+            for first, stored in batches:
+                schema = stored.schema if schema is None else schema
+                batch = cast(stored, plain_schema(schema))
                 if not len(batch):
                     # The first batch is empty, and shows a wrong column before any work is done.
                     _check_column(text_column(batch, selection.text_field), selection)
@@ -183,7 +191,7 @@ def read(part: Part, selection: Selection) -> Iterator[TableChunk]:
                     row = first + len(batch)
                     stored_bytes = source.tell() if len(batch) else stored_bytes
                     piece = Piece(part.number, 0, len(batch), row, stored_bytes, False)
-                    yield TableChunk(piece, selection, batch, kind)
+                    yield TableChunk(piece, selection, batch, kind, schema=schema)
     except (Error, OSError, ValueError, pa.ArrowException) as error:
         if failure := getattr(source, "failure", None):
             raise failure from None

@@ -141,7 +141,6 @@ class Copy:
             return
         path, kind = self._appended_to(), self.state["table_kind"]
         if kind is not None:
-            schema = next(_tables.read_staged(path)).schema
-            _tables.write_table(Path(self.state["target"]), kind, schema, _tables.read_staged(path))
+            _tables.write_staged(Path(self.state["target"]), kind, path)
         self._journal.finish(path, discard=kind is not None)
         self.state.clear()

@@ -4,7 +4,7 @@ import glob
 import hashlib
 import os
 import stat
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,7 +95,7 @@ def _walk(folder: str, own: Container[str], above: frozenset[str], found: list[_
             found.append((entry.path, entry.path, 0, 0, None))
 
 
-def _expand(given: str, own: Sequence[str]) -> tuple[Sequence[_Found], bool]:
+def _expand(given: str, own: Sequence[str], even_if_named: bool) -> tuple[Sequence[_Found], bool]:
     """The files, and whether `given` names one itself and is no folder or pattern."""
     if given == STDIN:
         return [("stdin", STDIN, None, 0, None)], True
@@ -106,7 +106,8 @@ def _expand(given: str, own: Sequence[str]) -> tuple[Sequence[_Found], bool]:
         raise Error(f"{given}: no such file or folder")
     found: list[_Found] = []
     for path in map(os.path.normpath, paths):
-        if any(Path(path).resolve().is_relative_to(output) for output in own):
+        is_own = any(Path(path).resolve().is_relative_to(output) for output in own)
+        if is_own and (even_if_named or paths != [given]):
             continue
         if Path(path).is_dir():
             _walk(path, own, frozenset(), found)
@@ -115,27 +116,25 @@ def _expand(given: str, own: Sequence[str]) -> tuple[Sequence[_Found], bool]:
     return found, paths == [given] and not Path(given).is_dir()
 
 
-def list_inputs(inputs: Iterable[str], format: str | None, own: Sequence[str]) -> Listing:
+def list_inputs(
+    inputs: Sequence[str], format: str | None, own: Sequence[str], even_if_named: bool
+) -> Listing:
     """Every file once, in a fixed order, without the scan's `own` outputs."""
     if format not in (None, *FORMATS):
         raise Error(f"the format must be one of {', '.join(FORMATS)}")
     files: dict[str, InputFile] = {}
     skipped = []
     for given in inputs:
-        found, is_named = _expand(given, own)
+        found, is_named = _expand(given, own, even_if_named)
         for name, path, size, modified, filesystem in found:
             kind = format or format_of(name) or ("jsonl" if size is None else None)
             if size is None and kind in COLUMNAR:
                 raise Error(f"{name}: a pipe cannot be read as {kind}; save it as a file")
             if kind is not None:
-                files[name.removeprefix("./")] = InputFile(
-                    name, path, kind, size, modified, filesystem
-                )
+                place = name if len(inputs) == 1 or filesystem else os.path.abspath(name)  # noqa: PTH100
+                files.setdefault(place, InputFile(name, path, kind, size, modified, filesystem))
             elif is_named:
                 raise Error(f"{name}: its name shows no known format; give one with --format")
             else:
                 skipped.append(name)
-    if not files:
-        hint = f"; to read files such as {skipped[0]}, give their --format" if skipped else ""
-        raise Error(f"there is no file to scan{hint}")
     return Listing(list(files.values()), skipped)

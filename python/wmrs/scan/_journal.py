@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import IO, Any
 from wmrs import Error
 
 STDOUT = Path("-")
+_HEAD_BYTES = 256
 
 
 def is_stream(path: Path) -> bool:
@@ -50,8 +52,19 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content).encode())
 
 
+def _head(data: bytes) -> list[int]:
+    return [len(data), zlib.crc32(data)]
+
+
+def was_replaced(path: Path, head: list[int]) -> bool:
+    """Whether a file that started as `head` says now holds something else."""
+    with path.open("rb") as file:
+        return (start := file.read(head[0])) != b"" and _head(start) != head
+
+
 class Journal:
-    def __init__(self, sizes: dict[str, int]) -> None:
+    def __init__(self, sizes: dict[str, int], heads: dict[str, list[int]]) -> None:
+        self.heads = {name: head for name, head in heads.items() if name in sizes}
         self._sizes = dict(sizes)
         self._open: dict[Path, IO[bytes]] = {}
         self._obsolete: list[Path] = []
@@ -74,6 +87,8 @@ class Journal:
             self._open[path].write(data)
             self._open[path].flush()
         if str(path) in self._sizes:
+            if self._sizes[str(path)] == 0 and isinstance(data, bytes) and data:
+                self.heads[str(path)] = _head(data[:_HEAD_BYTES])
             self._sizes[str(path)] += memoryview(data).nbytes
 
     def _start(self, path: Path) -> IO[bytes]:
@@ -92,6 +107,7 @@ class Journal:
             with writing(path):
                 file.close()
         self._sizes.pop(str(path), None)
+        self.heads.pop(str(path), None)
         self._obsolete += [path] * discard
 
     def sync(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wmrs import Error
 from wmrs.scan import _report
 from wmrs.scan._distinct import Hashes, stored_hashes
-from wmrs.scan._outputs import PathLike, local_path
+from wmrs.scan._outputs import PathLike, local_path, page_path
 from wmrs.scan._resume import differences
 from wmrs.scan._run import POOL_BYTES
 from wmrs.scan._state import State
@@ -45,6 +45,9 @@ def merge(
             raise Error(f"the shards differ in {' and '.join(sorted(changed))}")
         totals.add(Totals(**saved["totals"]))
 
+    if not scans[0]["settings"]["by_file"]:
+        totals.damaged_files = max(saved["totals"]["damaged_files"] for saved in scans)
+
     shards = sorted(saved["settings"]["shard"] for saved in scans)
     count = shards[0][1]
     if shards != [[index, count] for index in range(count)]:
@@ -56,5 +59,5 @@ def merge(
 
     summary = summarize(scans[0]["settings"], totals, hashes)
     if report is not None:
-        _report.write(local_path(report), summary, fdr)
+        _report.write(page_path(report), summary, fdr)
     return summary

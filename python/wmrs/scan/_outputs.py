@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 
-from wmrs import Error
+from wmrs import Error, _html
 from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import STDIN, InputFile, format_of
 from wmrs.scan._journal import is_stream
 from wmrs.scan._rows import RowsPlan
+from wmrs.scan._state import State, held
 
 PathLike = str | os.PathLike[str]
 
@@ -17,6 +20,8 @@ def local_path(name: PathLike) -> Path:
     if "://" in os.fspath(name):
         raise Error("outputs must be local paths, since resuming rewrites their ends")
     path = Path(name)
+    if os.fspath(name).endswith(("/", os.sep)):
+        path.mkdir(parents=True, exist_ok=True)
     return path if is_stream(path) else path.resolve()
 
 
@@ -30,6 +35,22 @@ def _beside(path: Path) -> Path:
     return path.with_name(f"{stem}.unreadable{dot}{extensions}")
 
 
+def _is_match(path: Path, pattern: str) -> bool:
+    """As a glob would match, and where it has `**`, more widely."""
+    return fnmatch(str(path), pattern) if "**" in pattern else path.match(pattern)
+
+
+def page_path(name: PathLike, outputs: "Outputs | None" = None) -> Path:
+    """Where a report may be written: to a new file, or over another report."""
+    path = local_path(name)
+    if is_stream(path) or path.is_dir() or (outputs and path in outputs.paths):
+        raise Error(f"{name}: a report needs a file of its own")
+    if path.exists() and not _html.is_page(path):
+        raise Error(f"{path} exists and is not a report of wmrs, so it is never overwritten")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 class Outputs:
     def __init__(
         self,
@@ -41,6 +62,7 @@ class Outputs:
         """`tag` starts the names of a shard's files in a folder that shards share."""
         self.rows = None if rows is None else RowsPlan.of(local_path(rows), rows_format, tag)
         self.copies = {name: local_path(path) for name, path in copies.items() if path is not None}
+        self._named = [*([self.rows.path] if self.rows else []), *self.copies.values()]
         if self.copies and "unreadable" not in self.copies:
             self.copies["unreadable"] = _beside(next(iter(self.copies.values())))
         self.paths = [*([self.rows.path] if self.rows else []), *self.copies.values()]
@@ -48,15 +70,31 @@ class Outputs:
             raise Error("each output needs a path of its own, and none may lie inside another")
         self._tag = tag
 
-    def state_folder(self) -> Path | None:
-        """Where the checkpoint and the lock go, unless the scan cannot be resumed."""
-        if not self.paths or any(map(is_stream, self.paths)):
-            return None
-        path = self.paths[0]
-        is_folder = (
-            self.rows.part_prefix if self.rows else path.is_dir() or not format_of(path.name)
-        )
+    def _hidden_folder(self, path: Path) -> Path:
+        is_rows = self.rows is not None and path == self.rows.path
+        is_folder = path.is_dir() or not (path.suffix if is_rows else format_of(path.name))
         return path / f".{self._tag}scan" if is_folder else path.with_name(f".{path.name}.scan")
+
+    @contextmanager
+    def held(self) -> Iterator[State]:
+        """Locks every output. The state is with the first, unless the scan cannot be resumed."""
+        folders = [self._hidden_folder(path) for path in self._named if not is_stream(path)]
+        with ExitStack() as locks:
+            states = [locks.enter_context(held(folder)) for folder in folders]
+            is_resumable = states and len(states) == len(self._named)
+            yield states[0] if is_resumable else locks.enter_context(held(None))
+
+    def holds(self, path: Path) -> bool:
+        return any(path.is_relative_to(own) for own in self.paths)
+
+    def refuse_inside(self, inputs: Sequence[str]) -> None:
+        """Shards divide one list of files, which no shard's output may grow."""
+        for given in inputs:
+            pattern = str(Path(given).resolve())
+            for path in (path for path in self.paths if not is_stream(path)):
+                places = (path / "part-0.jsonl", path, *path.parents)
+                if any(str(it) == pattern or _is_match(it, pattern) for it in places):
+                    raise Error(f"with --shard, {path} must lie outside the input {given}")
 
     def files(self, plans: Sequence[CopyPlan], inputs: Sequence[InputFile]) -> Iterator[Path]:
         """The existing files that the scan would replace."""

@@ -7,6 +7,7 @@ from typing import Any
 from wmrs import Error
 from wmrs.scan._inputs import Listing
 from wmrs.scan._job import Job
+from wmrs.scan._journal import was_replaced
 from wmrs.scan._outputs import Outputs
 from wmrs.scan._state import State
 
@@ -45,10 +46,16 @@ def differences(saved: dict[str, Any], settings: dict[str, Any]) -> list[str]:
     return [_IN_WORDS.get(name, name.replace("_", " ")) for name in changed if name not in implied]
 
 
-def extent(files: Iterable[Path]) -> list[int]:
-    """Enough about a finished scan's files to notice that they were removed or edited."""
-    sizes = [path.stat().st_size for path in files]
-    return [len(sizes), sum(sizes)]
+def stamps(files: Iterable[Path]) -> dict[str, list[int]]:
+    """Enough about a finished scan's files to notice that one was removed or edited."""
+    return {str(path): [it.st_size, it.st_mtime_ns] for path in files for it in [path.stat()]}
+
+
+def left_over(saved: dict[str, Any] | None, outputs: Outputs) -> list[Path]:
+    """An earlier scan's untouched files in these outputs, such as copies of removed inputs."""
+    made = (saved or {}).get("made", {})
+    paths = (path for path in map(Path, made) if path.is_file() and outputs.holds(path))
+    return [Path(name) for name, stamp in stamps(paths).items() if stamp == made[name]]
 
 
 def starting_point(
@@ -69,8 +76,12 @@ def starting_point(
             if not is_finished and _is_intact(saved) and saved["sizes"]:
                 obstacle = obstacle or f"{state.folder} holds unfinished results"
         elif is_finished:
-            if not (overwrite or is_piped) and saved["made"] == extent(existing):
+            if not (overwrite or is_piped) and saved["made"] == stamps(existing):
                 return saved
+        elif any(
+            was_replaced(path, head) for path in existing if (head := saved["heads"].get(str(path)))
+        ):
+            reason = "it was replaced after the scan stopped"
         elif not is_piped and _is_intact(saved):
             return saved
         else:

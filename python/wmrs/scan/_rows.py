@@ -1,6 +1,7 @@
 """Writes result rows as JSON Lines, CSV or Parquet, to one file or to a folder of parts."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,15 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wmrs import Error, _core
 from wmrs._arrow import JSON, nulls_of, numbers, strings, text_buffers, to_numpy
 from wmrs.scan import _tables
 from wmrs.scan._copies import compressed
-from wmrs.scan._inputs import format_of
+from wmrs.scan._inputs import codec_of, format_of
 from wmrs.scan._journal import Journal, is_stream
 
 FORMATS = ("jsonl", "csv", "parquet")
+# Stands, among a column's types, for integers that a float would round.
+_WIDE_INTEGER = pa.decimal128(19)
 ROWS_PER_PART = 2_000_000
 
 
@@ -33,8 +37,8 @@ class RowsPlan(NamedTuple):
         format = format or ("jsonl" if is_folder or is_stream(path) else None)
         if format not in FORMATS:
             raise Error(f"{path}: the output must be .jsonl, .csv, .parquet or a folder")
-        if format == "parquet" and is_stream(path):
-            raise Error(f"{path}: Parquet can only be written to a file")
+        if format == "parquet" and (is_stream(path) or codec_of(path.name)):
+            raise Error(f"{path}: Parquet can only be written to a plain file")
         return cls(path, format, f"{tag}part-" if is_folder else None)
 
     def target(self, part: int) -> Path:
@@ -43,12 +47,33 @@ class RowsPlan(NamedTuple):
         return self.path / f"{self.part_prefix}{part:05}.{self.format}"
 
     def existing(self) -> list[Path]:
-        paths = [self.path] if self.part_prefix is None else self.path.glob(f"{self.part_prefix}*")
-        return [path for path in paths if path.is_file()]
+        if self.part_prefix is None:
+            return [self.path] if self.path.is_file() else []
+        part = re.compile(rf"{self.part_prefix}\d{{5,}}\.({'|'.join(FORMATS)})")
+        return [path for path in self.path.glob("*part-*") if part.fullmatch(path.name)]
+
+
+def as_text(value: Any) -> str:
+    """Bytes are shown as the text that they are, or else in hexadecimal."""
+    if not isinstance(value, bytes):
+        return str(value)
+    text = value.decode(errors="replace")
+    return text if text.isprintable() and "\ufffd" not in text else value.hex()
+
+
+def as_python(column: pa.Array) -> list[Any]:
+    """Times go through Arrow's own text, since Python's end with the year 9999."""
+    try:
+        values: list[Any] = (
+            column.cast(pa.string()) if pa.types.is_temporal(column.type) else column
+        ).to_pylist()
+    except (OverflowError, ValueError, pa.ArrowException) as error:
+        raise Error(f"a value of type {column.type} cannot be written as text: {error}") from None
+    return values
 
 
 def _as_json(value: Any) -> str:
-    text = json.dumps(value, default=str)
+    text = json.dumps(value, default=as_text)
     if "NaN" in text or "Infinity" in text:
         return json.dumps(json.loads(text, parse_constant=lambda _: None))
     return text
@@ -64,7 +89,7 @@ def _buffers(field: pa.Field, column: pa.Array) -> tuple[str, Any, Any]:
         return field.name, to_numpy(column).astype(dtype, copy=False), nulls
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return field.name, (*text_buffers(column), field.metadata == JSON), nulls
-    encoded = [b"[]" if value == [] else _as_json(value).encode() for value in column.to_pylist()]
+    encoded = [b"[]" if value == [] else _as_json(value).encode() for value in as_python(column)]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     return field.name, (offsets, np.frombuffer(b"".join(encoded), np.uint8), True), nulls
 
@@ -91,12 +116,17 @@ def plain_values(field: pa.Field, column: pa.Array) -> pa.Array:
             return text.cast(pa.bool_())
         if first_bytes <= set(b"-0123456789"):
             has_fraction = np.isin(data[offsets[0] : offsets[-1]], list(b".eE")).any()
-            return text.cast(pa.float64() if has_fraction else pa.int64())
+            if not has_fraction:
+                return text.cast(pa.int64())
+            if not pc.any(pc.match_substring_regex(text, r"^-?\d{16,}$")).as_py():
+                return text.cast(pa.float64())
     return text
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     kinds = {pa.string() if kind == pa.large_string() else kind for kind in kinds} - {pa.null()}
+    if kinds == {pa.int64(), _WIDE_INTEGER}:
+        return pa.int64()
     if len(kinds) > 1 and all(pa.types.is_signed_integer(kind) for kind in kinds):
         return pa.int64()
     if kinds == {pa.int64(), pa.float64()}:
@@ -113,16 +143,22 @@ def _write_parquet(stage: Path, target: Path) -> None:
             yield dict(zip(batch.schema.names, values, strict=True))
 
     def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
-        if kind == pa.string() and pa.types.is_nested(column.type):
-            return pa.array(
-                [None if it is None else _as_json(it) for it in column.to_pylist()], kind
-            )
-        return column.cast(kind, safe=False)
+        if kind == pa.string() and not (
+            pa.types.is_primitive(column.type) or "string" in str(column.type)[:12]
+        ):
+            show = _as_json if pa.types.is_nested(column.type) else as_text
+            return pa.array([None if it is None else show(it) for it in as_python(column)], kind)
+        return column.cast(kind)
 
     kinds: dict[str, set[pa.DataType]] = {}
     for columns in batches():
         for name, column in columns.items():
             kinds.setdefault(name, set()).add(column.type)
+            if (
+                column.type == pa.int64()
+                and np.abs(to_numpy(column)[~nulls_of(column)]).max(initial=0) > 2**53
+            ):
+                kinds[name].add(_WIDE_INTEGER)
     schema = pa.schema((name, _common_type(seen)) for name, seen in kinds.items())
     typed = ([*map(converted, columns.values(), schema.types)] for columns in batches())
     _tables.write_table(

@@ -3,21 +3,21 @@
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
 from wmrs import Error, Key
-from wmrs.scan import _report, _resume, _splits, _state, _threads
+from wmrs.scan import _report, _resume, _splits, _threads
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import CopyPlan
-from wmrs.scan._inputs import InputFile, list_inputs
+from wmrs.scan._inputs import InputFile, Listing, list_inputs
 from wmrs.scan._job import Job, Outcome
-from wmrs.scan._outputs import Outputs, PathLike, local_path, refuse_inputs
+from wmrs.scan._outputs import Outputs, PathLike, page_path, refuse_inputs
 from wmrs.scan._scorer import Scorer
 from wmrs.scan._sink import Sink
-from wmrs.scan._summary import Summary
+from wmrs.scan._summary import Summary, check_fdr
 
 CHECKPOINT_SECONDS = 5.0
 POOL_BYTES = 256 << 20
@@ -63,15 +63,16 @@ def scan(
     outputs = Outputs(
         output, output_format, {"keep": keep, "drop": drop, "unreadable": unreadable}, tag
     )
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    names = [
+        os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    ]
+    page = None if report is None else page_path(report, outputs)
+    if shard:
+        outputs.refuse_inside(names)
 
-    with _state.held(outputs.state_folder()) as state:
+    with outputs.held() as state:
         saved = state.read()
-        # An output that an earlier run made inside an input folder is not part of the corpus.
-        own = [it for it in map(str, outputs.paths) if saved and it in saved["settings"]["outputs"]]
-        listing = list_inputs([os.fspath(name) for name in names], format, own)
-        if report is not None and local_path(report).exists():
-            refuse_inputs([local_path(report)], listing.files)
+        listing = _listing(names, format, outputs, saved)
         # With fewer files than shards, each shard takes its share of every file's records.
         by_file = len(listing.files) >= count
         files = listing.files[index::count] if by_file else listing.files
@@ -86,8 +87,11 @@ def scan(
             "format": format,
             "only_flagged": only_flagged,
             "shard": shard and [index, count],
+            "by_file": by_file,
         }
-        existing = list(outputs.files(plans, files))
+        existing = list(
+            dict.fromkeys([*outputs.files(plans, files), *_resume.left_over(saved, outputs)])
+        )
         refuse_inputs(existing, listing.files)
         is_piped = any(file.size is None for file in files)
         saved = _resume.starting_point(state, saved, settings, existing, is_piped, overwrite)
@@ -99,14 +103,14 @@ def scan(
                 _drain(_outcomes(job, splits, engine, address), sink, files, progress)
                 summary = asdict(sink.finish(keep_sets=shard is not None))
             saved = {"settings": settings, "summary": summary, "totals": asdict(sink.totals)}
-            state.write(saved | {"made": _resume.extent(outputs.files(plans, files))})
+            state.write(saved | {"made": _resume.stamps(outputs.files(plans, files))})
             sink.journal.committed()
             if shard is None:
                 state.clear_work()
 
     result = Summary(**saved["summary"])
-    if report is not None:
-        _report.write(local_path(report), result, fdr)
+    if page is not None:
+        _report.write(page, result, fdr)
     return result
 
 
@@ -115,12 +119,25 @@ def _check_options(
 ) -> None:
     if not 0 <= index <= count or count < 1:
         raise Error("a shard is i of N, with i from 0 to N - 1 or from 1 to N")
-    if not 0 < fdr < 1:
-        raise Error("the false discovery rate must be between 0 and 1")
+    check_fdr(fdr)
     if pool_bytes < 1 << 20:
         raise Error("the pool needs at least 1 MiB of memory")
     if engine not in ("local", "ray") or (address and engine != "ray"):
         raise Error("the engine is local or ray, and only ray takes an address")
+
+
+def _listing(names: list[str], format: str | None, outputs: Outputs, saved: Any) -> Listing:
+    """The corpus, without the outputs that an earlier run made among it."""
+    own = [it for it in map(str, outputs.paths) if saved and it in saved["settings"]["outputs"]]
+    # A shell's `*` names them one by one, which is only taken for that if all else is the same.
+    listing = list_inputs(names, format, own, even_if_named=True)
+    if own and listing.fingerprint() != saved["settings"]["inputs"]:
+        listing = list_inputs(names, format, own, even_if_named=False)
+    if not listing.files:
+        example = next(iter(listing.skipped), None)
+        hint = f"; to read files such as {example}, give their --format" if example else ""
+        raise Error(f"there is no file to scan{hint}")
+    return listing
 
 
 def _outcomes(
@@ -157,8 +174,13 @@ def _drain(
     due = time.monotonic() + CHECKPOINT_SECONDS
     shown = _with_progress(outcomes, sink, files) if progress else outcomes
     with closing(outcomes), closing(shown):
-        for outcome in shown:
-            sink.add(outcome)
+        for number, outcome in enumerate(shown):
+            try:
+                sink.add(outcome)
+            finally:
+                if number == 0:
+                    with suppress(Error):  # The next checkpoint reports a full disk.
+                        sink.claim()
             if time.monotonic() >= due:
                 sink.checkpoint()
                 due = time.monotonic() + CHECKPOINT_SECONDS

@@ -35,7 +35,7 @@ class Sink:
     ) -> None:
         """Goes on from the checkpoint `saved`, which for a new scan has only its settings."""
         self._state, self._files, self._settings = state, files, saved["settings"]
-        self.journal = journal = Journal(saved.get("sizes", {}))
+        self.journal = journal = Journal(saved.get("sizes", {}), saved.get("heads", {}))
         self.file, self.offset, self._rows_before = saved.get("position", (0, 0, 0))
         self.totals = Totals(**saved.get("totals", {}))
         self._rows = rows and Rows(rows, journal, state.work, saved.get("rows") or {})
@@ -86,17 +86,20 @@ class Sink:
     def checkpoint(self) -> None:
         for each in self._sets.values():
             each.spill()
-        self._state.write(
-            {
-                "settings": self._settings,
-                "position": (self.file, self.offset, self._rows_before),
-                "sizes": self.journal.sync(),
-                "totals": asdict(self.totals),
-                "rows": self._rows and self._rows.state,
-                "copies": {name: copy.state for name, copy in self._copies.items()},
-            }
-        )
+        self._committed = {
+            "settings": self._settings,
+            "position": (self.file, self.offset, self._rows_before),
+            "sizes": self.journal.sync(),
+            "totals": asdict(self.totals),
+            "rows": self._rows and dict(self._rows.state),
+            "copies": {name: dict(copy.state) for name, copy in self._copies.items()},
+        }
+        self.claim()
         self.journal.committed()
+
+    def claim(self) -> None:
+        """Records how each output starts, by which a later run knows it for this scan's own."""
+        self._state.write(self._committed | {"heads": self.journal.heads})
 
     def finish(self, keep_sets: bool) -> Summary:
         """Completes the outputs. With `keep_sets`, their hashes stay on disk for a merge."""
@@ -112,10 +115,13 @@ def _assemble(outcome: Outcome, place: dict[str, pa.Array]) -> pa.RecordBatch:
     own = place | dict(zip(outcome.scores.schema.names, outcome.scores.columns, strict=True))
     own["format"] = numbers(np.full(len(outcome.rows), ROW_FORMAT))
     (id_field, *fields), (ids, *columns) = outcome.carried.schema, outcome.carried.columns
-    renamed = (
-        field.with_name(f"input_{field.name}") if field.name in (*own, "id") else field
-        for field in fields
-    )
+    taken, renamed = {"id", *own}, []
+    for field in fields:
+        name = field.name
+        while name in taken:
+            name = f"input_{name}"
+        taken.add(name)
+        renamed.append(field.with_name(name))
     schema = [
         id_field.with_name("id"),
         *(pa.field(name, it.type) for name, it in own.items()),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs import Verdict, _core
+from wmrs import Error, Verdict, _core
 from wmrs._display import format_count, format_p, printable
 from wmrs.scan import _tallies
 from wmrs.scan._distinct import Hashes
@@ -49,6 +49,10 @@ class Summary:
     p_values: list[list[int]]
     """For distinct tested documents: a length class, a p-value bin, and how many are in both."""
 
+    @property
+    def is_complete(self) -> bool:
+        return not (self.errors or self.damaged_files)
+
     def histogram(self) -> NDArray[np.int64]:
         """(length class, bin), where bin b is the last with p <= 10^(-b/100)."""
         counts = np.zeros(_tallies.DOCUMENT_SHAPE[1:], np.int64)
@@ -58,6 +62,7 @@ class Summary:
 
     def fdr_cutoff(self, fdr: float) -> tuple[float | None, int]:
         """Benjamini and Hochberg's p-value cut-off, and the distinct documents at or below it."""
+        check_fdr(fdr)
         levels, passing = levels_and_counts(self.histogram().sum(axis=0))
         bounds = fdr * passing / max(self.distinct_tested, 1)
         if not (holds := np.flatnonzero((levels <= bounds) & (passing > 0))).size:
@@ -102,15 +107,16 @@ class Summary:
             lines.append(
                 f"{self.skipped_files:,} files were skipped: their names show no known format."
             )
-        if self.errors:
-            damage = f", and {self.damaged_files:,} of them end a file early" * bool(
-                self.damaged_files
-            )
-            lines.append(
-                f"INCOMPLETE: {self.errors:,} records could not be read{damage}. The first:"
-            )
+        if not self.is_complete:
+            damage = f", and {self.damaged_files:,} files end early" * bool(self.damaged_files)
+            lines.append(f"INCOMPLETE: {self.errors:,} records could not be read{damage}.")
             lines += ["  {file}, row {row}: {error}".format(**row) for row in self.first_errors[:3]]
         return [printable(line) for line in lines]
+
+
+def check_fdr(fdr: float) -> None:
+    if not 0 < fdr < 1:
+        raise Error("the false discovery rate must be between 0 and 1")
 
 
 def levels_and_counts(bins: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

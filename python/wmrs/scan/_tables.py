@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from wmrs._arrow import plain_schema
 from wmrs.scan._journal import replacing
 
 _ROW_GROUP_BYTES = 32 << 20
@@ -51,3 +52,20 @@ def write_table(
     with replacing(path) as file, writers[kind](file, schema) as writer:
         for table in _grouped(batches):
             writer.write_table(table)
+
+
+def write_staged(path: Path, kind: str, stage: Path) -> None:
+    schema = next(read_staged(stage)).schema
+    try:
+        write_table(path, kind, schema, read_staged(stage))
+    except pa.ArrowInvalid:
+        # An Arrow file has room for one dictionary a column, and these batches differ in theirs.
+        plain = plain_schema(schema)
+        fields = (
+            it.with_type(it.type.value_type) if pa.types.is_dictionary(it.type) else it
+            for it in plain
+        )
+        decoded = pa.schema(fields, schema.metadata)
+        write_table(
+            path, kind, decoded, (it.cast(plain).cast(decoded) for it in read_staged(stage))
+        )

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs._arrow import numbers, to_numpy
-from wmrs.scan._rows import plain_values
+from wmrs.scan._rows import as_python, as_text, plain_values
 from wmrs.scan._scorer import ERROR, WATERMARKED
 
 FILES_SHOWN = 100
@@ -24,10 +24,10 @@ _LONGEST_ID = 200
 def _examples(batch: pa.RecordBatch, rows: NDArray[Any], *names: str) -> list[dict[str, Any]]:
     if not len(rows):
         return []
-    chosen = batch.select(["id", "file", "row", *names]).take(numbers(rows))
-    ids = plain_values(chosen.schema.field("id"), chosen["id"]).to_pylist()
-    shown = (None if id is None else str(id)[:_LONGEST_ID] for id in ids)
-    return [row | {"id": id} for row, id in zip(chosen.to_pylist(), shown, strict=True)]
+    chosen = batch.select(["file", "row", *names]).take(numbers(rows))
+    ids = as_python(plain_values(batch.schema.field("id"), batch["id"].take(numbers(rows))))
+    shown = (None if id is None else as_text(id)[:_LONGEST_ID] for id in ids)
+    return [{"id": id} | row for row, id in zip(chosen.to_pylist(), shown, strict=True)]
 
 
 @dataclass

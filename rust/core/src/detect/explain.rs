@@ -19,7 +19,7 @@ pub enum Role {
     Context,
     /// It or its context is padding or another special token.
     Special,
-    /// Its colour is the same under every key.
+    /// Its colour hardly depends on the key.
     Unkeyed,
 }
 
@@ -100,7 +100,9 @@ impl Detector {
     }
 
     fn role(&self, units: &Units, window: usize) -> Role {
-        let last = units.first + window;
+        let (last, mut is_keyed) = (units.first + window, [1]);
+        self.scheme
+            .keep_keyed(&units.seeds[window..=window], &mut is_keyed);
         if units.counted[window] == 1 {
             Role::Counted
         } else if self
@@ -109,7 +111,7 @@ impl Detector {
             .has_special(&units.ids[last - self.scheme.context()..=last])
         {
             Role::Special
-        } else if self.scheme.unkeyed_seeds().contains(&units.seeds[window]) {
+        } else if is_keyed == [0] {
             Role::Unkeyed
         } else {
             Role::Repeat

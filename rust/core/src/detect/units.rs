@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use super::distinct::Distinct;
 use crate::key::Key;
 use crate::schemes::Scheme;
-use crate::simd::vectorized;
+
 use crate::{Interrupt, Result};
 
 /// Tokens coloured between two looks at the interrupt.
@@ -115,11 +115,7 @@ impl Units {
                         .take(at.min(context) + 1)
                         .for_each(|counted| *counted = 0);
                 }
-                for unkeyed in scheme.unkeyed_seeds() {
-                    vectorized!(_ => for (counted, seed) in self.counted.iter_mut().zip(&self.seeds) {
-                        *counted &= u8::from(seed != unkeyed);
-                    });
-                }
+                scheme.keep_keyed(&self.seeds, &mut self.counted);
                 self.distinct
                     .clear_repeats(&self.seeds, tokens, &mut self.counted);
             }

@@ -117,6 +117,7 @@ impl Header {
     /// The first row that has a column named `text`, under any usual separator.
     pub(super) fn find(bytes: &[u8], likeliest: u8, text: &str) -> Result<Self, String> {
         let mut start = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
+        let mut above: &[u8] = &[];
         for rows in 1..=HEADER_SEARCH_ROWS {
             let row_under = |separator| match frame(&bytes[start..], separator, true) {
                 Frame::Record(length) | Frame::Filler(length) | Frame::Broken(length, _) => {
@@ -131,7 +132,12 @@ impl Header {
                     .flatten()
                     .map(Cow::into_owned)
                     .collect();
-                if position(names.iter().map(String::as_str), text).is_some() {
+                // Under a full row of the same width, this is a record that happens to say "text".
+                let is_full = |cells: Vec<Cow<'_, str>>| {
+                    cells.len() == names.len() && cells.iter().all(|cell| !cell.trim().is_empty())
+                };
+                let is_record = names.len() > 1 && cells(above, separator).is_ok_and(is_full);
+                if !is_record && position(names.iter().map(String::as_str), text).is_some() {
                     return Ok(Self {
                         separator,
                         names,
@@ -141,10 +147,12 @@ impl Header {
                     });
                 }
             }
-            start += row_under(likeliest).len();
+            above = row_under(likeliest);
+            start += above.len();
         }
         Err(format!(
-            "no header with a column `{text}` was found; name the right one with --text-field"
+            "no header with a column `{text}` was found; name the right one with --text-field, \
+             and leave a blank row under any title"
         ))
     }
 
@@ -153,12 +161,24 @@ impl Header {
     }
 }
 
+/// Whether a TSV record of several lines reads as well as one row a line with no quoting.
+fn may_be_unquoted_rows(record: &[u8], columns: usize) -> bool {
+    let lines = || record.split_inclusive(|&byte| byte == b'\n');
+    let is_row = |line| columns > 1 && memchr::memchr_iter(b'\t', line).count() == columns - 1;
+    lines().nth(1).is_some()
+        && lines().all(is_row)
+        && memchr::memmem::find(record, b"\"\"").is_none()
+}
+
 pub(super) fn parse(
     row: &[u8],
     header: &Header,
     fields: &Fields,
     record: &mut Record<'_>,
 ) -> Result<(), String> {
+    if header.separator == b'\t' && may_be_unquoted_rows(row, header.names.len()) {
+        return Err("these lines may be one quoted cell or several rows with stray quotes; quote every cell".into());
+    }
     let cells = cells(row, header.separator)?;
     let cell = |name| cells.get(header.column(name)?);
     let miscount = || {

@@ -118,13 +118,19 @@ impl Chunk {
         self.pieces.iter().map(|piece| piece.bytes.len()).sum()
     }
 
-    /// Keeps one record in `count`: with each `index` below that, a different one.
+    /// Keeps one record in `count`: with each `index` below that, a different one. The record
+    /// that reports damage goes to index 0.
     pub fn keep_share(&mut self, index: u64, count: u64) {
         for piece in &mut self.pieces {
             let damage = piece.is_damaged.then_some(piece.rows);
-            piece
-                .records
-                .retain(|record| (record.row - 1) % count == index || Some(record.row) == damage);
+            piece.records.retain(|record| {
+                index
+                    == if Some(record.row) == damage {
+                        0
+                    } else {
+                        (record.row - 1) % count
+                    }
+            });
         }
     }
 
@@ -164,6 +170,8 @@ impl OpenSource {
             Format::Jsonl => Syntax::Jsonl,
             Format::Wet => Syntax::Wet,
             Format::Text => Syntax::Text,
+            // With no header to read, any syntax finds no record.
+            Format::Csv | Format::Tsv if stream.is_empty() => Syntax::Jsonl,
             Format::Csv | Format::Tsv => {
                 stream.fill(HEADER_SEARCH_BYTES);
                 let likeliest = if source.format == Format::Tsv {

@@ -109,6 +109,11 @@ impl Stream {
         self.stored_bytes.load(Relaxed)
     }
 
+    pub(super) fn is_empty(&mut self) -> bool {
+        self.fill(0);
+        self.is_complete() && self.window.is_empty()
+    }
+
     pub(super) fn is_complete(&self) -> bool {
         matches!(self.end, Some(Ok(())))
     }

@@ -13,8 +13,8 @@ pub(crate) trait Scheme: Send + Sync {
     /// Replaces `seeds` with the seed of each window of `ids`.
     fn seeds(&self, ids: &[u32], seeds: &mut Vec<u64>);
 
-    /// Seeds that are the same under every key, so that anyone can know their green lists.
-    fn unkeyed_seeds(&self) -> &[u64];
+    /// Clears the flag of each seed that depends so little on the key that anyone can guess its list.
+    fn keep_keyed(&self, seeds: &[u64], flags: &mut [u8]);
 
     /// Clears the flag of each (seed, token) pair that is red. Flags are 0 or 1, and no costly
     /// work is done for those that are already 0.

@@ -47,7 +47,7 @@ impl SeenText {
             .count()
     }
 
-    /// What a token that spells nothing here stands for: all up to where the next one fits.
+    /// What a token that spells nothing here stands for: its word, up to where the next one fits.
     fn gap(&self, at: usize, next_piece: Option<&Vec<u8>>) -> Range<usize> {
         let (start, len) = (self.skip_space(at), self.bytes.len());
         let fits = |end: &usize| match next_piece {
@@ -56,11 +56,12 @@ impl SeenText {
                 .is_some_and(|found| !found.is_empty()),
             None => self.skip_space(*end) == len,
         };
-        let ends = start + 1..=len.min(start + SEARCH_WINDOW);
-        let word_end = ends
-            .clone()
-            .find(|&end| self.bytes.get(end).is_none_or(u8::is_ascii_whitespace));
-        start..ends.clone().find(fits).or(word_end).unwrap_or(start)
+        let word = self.bytes[start..]
+            .iter()
+            .take(SEARCH_WINDOW)
+            .take_while(|byte| !byte.is_ascii_whitespace());
+        let word_end = start + word.count();
+        start..(start + 1..word_end).find(fits).unwrap_or(word_end)
     }
 
     fn origin(&self, bytes: &Range<usize>) -> Range<usize> {

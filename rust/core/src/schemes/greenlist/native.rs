@@ -90,9 +90,7 @@ impl Scheme for Native {
         }
     }
 
-    fn unkeyed_seeds(&self) -> &[u64] {
-        &[]
-    }
+    fn keep_keyed(&self, _: &[u64], _: &mut [u8]) {}
 
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let mut blocks = [[0; 16]; BATCH];

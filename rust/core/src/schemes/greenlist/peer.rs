@@ -7,6 +7,9 @@ use crate::rng::Device;
 use crate::schemes::Scheme;
 use crate::simd::vectorized;
 
+/// With this many, a text built for one guess at a seed meets it under fewer than 1 in 10^5 keys.
+const FEWEST_SECRET_BITS: u32 = 18;
+
 /// The most pairs that the lists are asked about at once.
 pub(super) const BATCH: usize = crate::rng::cuda::CHUNK;
 
@@ -36,7 +39,9 @@ pub(crate) struct Peer {
     seeder: Seeder,
     /// The bits of a seed that the generator reads.
     seed_mask: u64,
-    unkeyed_seeds: Vec<u64>,
+    /// A seed with none of these bits set has too few values over all keys.
+    keyed_bits: u64,
+    unkeyed_seed: u64,
     prefixes: Prefixes,
 }
 
@@ -65,16 +70,20 @@ impl Peer {
             ),
         };
         let seeder = Seeder::new(settings.prf, settings.dialect, settings.secret, device);
-        let unkeyed = [Some(0), seeder.unkeyed_seed(settings.context_width)];
+        // Seeds are products with the secret, and each factor of two pushes one of its bits out.
+        let seed_bits = if settings.prf == Prf::Noncomm {
+            32
+        } else {
+            seed_mask.count_ones()
+        };
+        let unkeyed_seed = seeder.unkeyed_seed(settings.context_width).unwrap_or(0) & seed_mask;
+        let most_zeros = seed_bits - FEWEST_SECRET_BITS + settings.secret.trailing_zeros();
         Self {
             settings: settings.clone(),
             seeder,
             seed_mask,
-            unkeyed_seeds: unkeyed
-                .into_iter()
-                .flatten()
-                .map(|seed| seed & seed_mask)
-                .collect(),
+            keyed_bits: u64::MAX >> (63 - most_zeros.min(63)),
+            unkeyed_seed,
             prefixes,
         }
     }
@@ -95,8 +104,10 @@ impl Scheme for Peer {
         }
     }
 
-    fn unkeyed_seeds(&self) -> &[u64] {
-        &self.unkeyed_seeds
+    fn keep_keyed(&self, seeds: &[u64], flags: &mut [u8]) {
+        vectorized!(_ => for (flag, &seed) in flags.iter_mut().zip(seeds) {
+            *flag &= u8::from((seed & self.keyed_bits != 0) & (seed != self.unkeyed_seed));
+        });
     }
 
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {

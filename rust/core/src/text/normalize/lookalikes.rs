@@ -97,7 +97,14 @@ impl<'a> Word<'a> {
         let length: usize = self.letters.iter().sum();
         let mostly = (0..3).filter(|&alphabet| self.letters[alphabet] > (length / 2).max(2));
         let mut choices = [main].into_iter().chain(mostly);
-        choices.find(|&alphabet| self.is_mixed() && self.fits[alphabet])
+        // Latin capitals inside a lower-case word are meant, as in SMSка or Chechen's цIе.
+        let has_inner_capital = || {
+            self.text.chars().skip(1).any(|c| c.is_ascii_uppercase())
+                && self.text.contains(char::is_lowercase)
+        };
+        choices.find(|&alphabet| {
+            self.is_mixed() && self.fits[alphabet] && (alphabet == 0 || !has_inner_capital())
+        })
     }
 }
 
@@ -121,26 +128,27 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
     }
 
     let all_words = || words(text, is_letter).map(Word::new);
-    let (mut certain_words, mut would_repair) = ([0_usize; 3], [false; 3]);
+    let (mut certain_words, mut repairs) = ([0_usize; 3], [0_usize; 3]);
     for word in all_words() {
         word.certain_alphabet()
             .inspect(|&alphabet| certain_words[alphabet] += 1);
         if word.is_mixed() {
-            would_repair = [0, 1, 2].map(|main| would_repair[main] || word.repair(main).is_some());
+            repairs =
+                [0, 1, 2].map(|main| repairs[main] + usize::from(word.repair(main).is_some()));
         }
     }
     let main = (0..3)
         .rev()
         .max_by_key(|&alphabet| certain_words[alphabet])
         .unwrap_or(0);
-    if !would_repair[main] {
+    if repairs[main] == 0 {
         return edits;
     }
     for word in all_words() {
-        // A short word may have lost every letter. That shows when the text never truly uses
-        // the alphabet that the word is in.
-        let is_stray =
-            (0..3).all(|alphabet| word.letters[alphabet] == 0 || certain_words[alphabet] == 0);
+        // A short word may have lost every letter. That shows when several others lost some, and
+        // the text never truly uses the alphabet that the word is in.
+        let is_stray = repairs[main] >= 3
+            && (0..3).all(|alphabet| word.letters[alphabet] == 0 || certain_words[alphabet] == 0);
         if let Some(alphabet) = word
             .repair(main)
             .or((is_stray && word.fits[main]).then_some(main))

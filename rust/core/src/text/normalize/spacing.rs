@@ -19,10 +19,30 @@ fn is_no_break_space(c: char) -> bool {
     matches!(c, '\u{a0}' | '\u{2007}' | '\u{202f}')
 }
 
-/// Whether typesetters put a no-break space here, as in « oui », 10 km or a Mongolian suffix.
-fn is_typeset(before: Option<char>, after: Option<char>) -> bool {
-    before.is_some_and(|c| c.is_ascii_digit() || "«‹§№".contains(c))
+/// Whether `word` is one that typesetters tie to the next: an initial or a short title, or one of
+/// the Slavic languages' shortest prepositions.
+fn is_tied(word: &str) -> bool {
+    let letters = word.chars().count();
+    match word.strip_suffix('.') {
+        Some(initial) => letters <= 4 && initial.starts_with(char::is_uppercase),
+        None if word.is_ascii() => letters == 1 && "ksvzouw".contains(&word.to_lowercase()),
+        None => letters <= 2 && word.chars().all(|c| c.script() == Script::Cyrillic),
+    }
+}
+
+/// Whether typesetters put a no-break space after `text`, as in « oui », 10 km or M. Dupont.
+fn is_typeset(text: &str, after: Option<char>) -> bool {
+    let in_word = |(_, c): &(usize, char)| c.is_alphabetic() || *c == '.';
+    let word = text
+        .char_indices()
+        .rev()
+        .take(5)
+        .take_while(in_word)
+        .last()
+        .map_or("", |(at, _)| &text[at..]);
+    text.ends_with(|c: char| c.is_ascii_digit() || "«‹§№".contains(c))
         || after.is_some_and(|c| ";:!?»›%€—".contains(c) || c.script() == Script::Mongolian)
+        || (after.is_some_and(char::is_alphanumeric) && is_tied(word))
 }
 
 /// Whether the zero-width character `c` can mean something beside `neighbour`.
@@ -42,7 +62,7 @@ fn is_needed_beside(c: char, neighbour: char) -> bool {
 }
 
 fn is_right_to_left(c: char) -> bool {
-    matches!(c, '\u{590}'..='\u{8ff}')
+    matches!(c, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
 }
 
 pub(super) fn edits(text: &str) -> Vec<Edit> {
@@ -59,7 +79,7 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
     let found = || sites.iter().filter_map(in_context);
     // One no-break space where no typesetter puts it shows that a program put them all in.
     let spaces_were_replaced =
-        found().any(|(_, before, c, after)| is_no_break_space(c) && !is_typeset(before, after));
+        found().any(|(at, _, c, after)| is_no_break_space(c) && !is_typeset(&text[..at], after));
     let needs_direction_marks = std::cell::LazyCell::new(|| text.chars().any(is_right_to_left));
 
     let edit = |(at, before, c, after): (usize, Option<char>, char, Option<char>)| {
