@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -99,12 +100,18 @@ def formats(bench: Bench, plain: dict[int, Run]) -> Iterator[Row]:
     parquets = {codec: bench.folder / f"{codec}.parquet" for codec in ("none", "snappy")}
     for codec, path in parquets.items():
         pyarrow.parquet.write_table(pyarrow.json.read_json(bench.corpus), path, compression=codec)
-    for threads, run in plain.items():
-        alone = bench.tokenizing(bench.corpus, threads)
-        against = f"{on(threads)}, against tokenizing"
-        yield speeds(f"JSON Lines, {against}", run.seconds, alone, 0.55)
-        for name, path in zip(("Parquet", "Parquet with snappy"), parquets.values(), strict=True):
-            yield speeds(f"{name}, {against}", bench.scan(path, threads).seconds, alone, 0.55)
+    corpora = {"JSON Lines": bench.corpus, "Parquet": parquets["none"]}
+    corpora["Parquet with snappy"] = parquets["snappy"]
+    for threads in plain:
+        # In turns, since a shared machine's speed drifts by more than the margins here.
+        rounds = [
+            [bench.tokenizing(bench.corpus, threads)]
+            + [bench.scan(path, threads, repeats=1).seconds for path in corpora.values()]
+            for _ in range(5)
+        ]
+        alone, *scans = map(median, zip(*rounds, strict=True))
+        for name, ours in zip(corpora, scans, strict=True):
+            yield speeds(f"{name}, {on(threads)}, against tokenizing", ours, alone, 0.55)
 
     for codec, suffix in [("gzip", "gz"), ("zstd", "zst")]:
         path = bench.folder / f"corpus.jsonl.{suffix}"

@@ -11,6 +11,9 @@ from typing import Any
 
 import tokenizers
 
+# The fastest of the sizes from 64 to 4096, within the noise.
+BATCH = 256
+
 
 def main() -> None:
     library: Any = tokenizers
@@ -18,13 +21,10 @@ def main() -> None:
     tokenizer = library.Tokenizer.from_file(sys.argv[1]).compile()
     with Path(sys.argv[2]).open("rb") as lines:
         texts = [json.loads(line)["text"] for line in lines]
-    best = float("inf")
-    for batch in (256, 4096):
-        started = time.perf_counter()
-        for at in range(0, len(texts), batch):
-            tokenizer.encode_batch(texts[at : at + batch], add_special_tokens=False)
-        best = min(best, time.perf_counter() - started)
-    print(best)
+    started = time.perf_counter()
+    for at in range(0, len(texts), BATCH):
+        tokenizer.encode_batch(texts[at : at + BATCH], add_special_tokens=False)
+    print(time.perf_counter() - started)
 
 
 if __name__ == "__main__":
