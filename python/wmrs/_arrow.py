@@ -22,9 +22,15 @@ def numbers(values: NDArray[Any], absent: NDArray[np.bool_] | None = None) -> pa
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def strings(offsets: NDArray[np.int64], data: NDArray[np.uint8] | bytes) -> pa.Array:
+def strings(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def packed(values: Sequence[bytes]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Arrow's offsets and bytes."""
+    offsets = np.cumsum([0, *map(len, values)], dtype=np.int64)
+    return offsets, np.frombuffer(b"".join(values), np.uint8)
 
 
 def labels(
@@ -32,8 +38,7 @@ def labels(
 ) -> pa.Array:
     """`names[code]` for each code."""
     encoded = [name.encode(errors="backslashreplace") for name in names or [""]]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return strings(offsets, b"".join(encoded)).take(numbers(codes, absent))
+    return strings(*packed(encoded)).take(numbers(codes, absent))
 
 
 def sparse_strings(count: int, values: dict[int, str]) -> pa.Array:
@@ -111,6 +116,10 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema(
         (field.with_type(without_views(field.type)) for field in schema), schema.metadata
     )
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs import Error, Key, _core, _html
+from wmrs import Detector, Error, Key, _core, _html
 from wmrs.scan import Summary, scan
 from wmrs.scan._journal import replacing
 from wmrs.scan._outputs import PathLike, page_path
@@ -159,7 +159,7 @@ def calibrate(
     key: Key, inputs: PathLike | Iterable[PathLike], fpr: float | None = None, **options: Any
 ) -> Calibration:
     """Measures `key` on unmarked text. `options` are those of `wmrs.scan.scan` for reading."""
-    fpr = getattr(key, "fpr", 1e-5) if fpr is None else fpr
+    fpr = Detector(key, cache_bytes=0).fpr if fpr is None else fpr
     summary = scan(key, inputs, fpr=fpr, **options)
     if summary.distinct_tested < _FEWEST_DOCUMENTS:
         raise Error(

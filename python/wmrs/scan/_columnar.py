@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import Error, _core
-from wmrs._arrow import cast, field_at, numbers, plain_schema, root_name
+from wmrs._arrow import cast, empty_batch, field_at, numbers, plain_schema, root_name
 from wmrs.scan._chunks import Excerpt, Parsed, Piece, Selection
 from wmrs.scan._inputs import InputFile
 from wmrs.scan._scorer import documents_of, text_column
@@ -122,10 +122,7 @@ def _parquet_batches(source: Any, part: Part, selection: Selection) -> Iterator[
             root_name(schema.names, path) for path in (selection.text_field, *selection.carried)
         }
         schema = pa.schema(field for field in schema if field.name in roots)
-    yield (
-        part.start,
-        pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema),
-    )
+    yield part.start, empty_batch(schema)
 
     row = 0
     for index, group in enumerate(map(metadata.row_group, range(metadata.num_row_groups))):
@@ -152,10 +149,7 @@ def _parquet_batches(source: Any, part: Part, selection: Selection) -> Iterator[
 def _arrow_batches(source: Any, is_file: bool) -> Iterator[tuple[int, Any]]:
     reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
     schema, row = reader.schema, 0
-    yield (
-        0,
-        pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema),
-    )
+    yield 0, empty_batch(schema)
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
         batch.validate(full=True)
         step = min(max(_BATCH_BYTES * len(batch) // max(batch.nbytes, 1), 1), _BATCH_ROWS)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmrs import Error, _core
-from wmrs._arrow import JSON, nulls_of, numbers, strings, text_buffers, to_numpy
+from wmrs._arrow import JSON, nulls_of, numbers, packed, strings, text_buffers, to_numpy
 from wmrs.scan import _tables
 from wmrs.scan._copies import compressed
 from wmrs.scan._inputs import codec_of, format_of
@@ -90,8 +90,7 @@ def _buffers(field: pa.Field, column: pa.Array) -> tuple[str, Any, Any]:
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return field.name, (*text_buffers(column), field.metadata == JSON), nulls
     encoded = [b"[]" if value == [] else _as_json(value).encode() for value in as_python(column)]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return field.name, (offsets, np.frombuffer(b"".join(encoded), np.uint8), True), nulls
+    return field.name, (*packed(encoded), True), nulls
 
 
 def render(batch: pa.RecordBatch, format: str, header: bool = False) -> bytes:

@@ -67,8 +67,8 @@ class Scorer:
             "text_field": text_field,
             "spans": spans,
             "prefix": prefix,
+            "_pool": _pool,
         }
-        self._arguments["_pool"] = _pool
         share = options.get("cache_bytes", _core.DEFAULT_CACHE_BYTES) // max(len(self.keys), 1)
         self.detectors = [Detector(key, **options | {"cache_bytes": share}) for key in self.keys]
         self._key_ids = [key.id for key in self.keys]
