@@ -35,7 +35,7 @@ class Key:
     """The secret, and every setting that marking and detection must agree on.
 
     Make one with `generate`, `load` or `from_dict`. Each field but the secret is an attribute.
-    A pickled key holds its secret and its tokenizer.
+    A pickled key holds its secret, its tokenizer and any band table.
     """
 
     def __init__(self, native: _core.Key) -> None:
@@ -78,7 +78,7 @@ class Key:
         return cls(native)
 
     def save(self, path: Source) -> None:
-        """Writes the key with mode 0600, and its tokenizer beside it. Never replaces a key."""
+        """Writes the key with mode 0600, and the files that it pins beside it. Never replaces a key."""
         self._native.save(_path(path))
 
     def to_dict(self, *, secret: bool = False) -> dict[str, Any]:
@@ -99,11 +99,12 @@ class Key:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._native.fields(True), self._native.tokenizer_json())
+        native = self._native
+        return _unpickle, (native.fields(True), native.attachment(), native.tokenizer_json())
 
 
-def _unpickle(fields: str, tokenizer_json: str | None) -> Key:
-    native = _core.Key.from_fields(fields)
+def _unpickle(fields: str, attachment: bytes, tokenizer_json: str | None) -> Key:
+    native = _core.Key.from_parts(fields, attachment)
     if tokenizer_json is not None:
         native = native.with_tokenizer(_core.TokenizerFile(tokenizer_json))
     return Key(native)

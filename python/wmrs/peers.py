@@ -10,6 +10,9 @@ from wmrs._model_files import Source, find, read_json
 PUBLIC_SECRET = "15485863"
 """The peers' default secret, and the only one that TGI can use."""
 
+DLM_KGW_SECRET = "42"
+"""The seed that the published DLM-KGW code always uses."""
+
 GPU_THREADS = {
     "T4": 40 * 1024,
     "Quadro RTX 8000": 72 * 1024,
@@ -121,4 +124,6 @@ def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, A
         return model_fields(source) | fields
     if family == "kgw" and tokenizer:
         return _tokenizer_fields(tokenizer) | fields
+    if family == "dlm" and tokenizer:
+        return {"vocab_size": _model_files.tokenizer_file(tokenizer).token_count()} | fields
     return fields

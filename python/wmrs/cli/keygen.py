@@ -2,6 +2,7 @@
 
 examples:
   wmrs keygen --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -o key.toml
+  wmrs keygen --tokenizer FacebookAI/roberta-base --bands bands.safetensors -o key.toml
   wmrs keygen --from-config my-model/generation_config.json --gpu A100 -o key.toml
   wmrs keygen --scheme kgw_extended --tokenizer openai-community/gpt2 --device cpu \\
       --secret-file secret.txt -o key.toml
@@ -22,6 +23,8 @@ _PLAIN_FIELDS = (
     "delta",
     "context_width",
     "normalizer",
+    "bands",
+    "band_count",
     "device",
     "gpu_threads",
     "torch_version",
@@ -30,6 +33,8 @@ _PLAIN_FIELDS = (
     "self_salt",
     "select_green_tokens",
 )
+
+_COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--delta", type=float, help="what marking adds to green logits")
     add("--context-width", type=positive, help="the tokens that select a green list")
     add("--normalizer", help="what is done to text before it is tokenized")
+
+    add = parser.add_argument_group("for a diffusion model (--scheme bands)").add_argument
+    add("--bands", metavar="FILE", help="a table from `wmrs train bands`, copied and pinned")
+    add("--band-count", type=int, choices=[2, 4, 8], help="without a table; default: 4")
 
     add = parser.add_argument_group("another tool's watermark").add_argument
     add("--from-config", metavar="FILE", help="import a transformers generation_config.json")
@@ -80,7 +89,7 @@ def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
         fields = {"scheme": "kgw_simple", "secret": peers.PUBLIC_SECRET}
         model = arguments.model or arguments.tokenizer
         return fields | (peers.model_fields(model) if model and not arguments.vocab_size else {})
-    return {"scheme": arguments.scheme or "greenlist"}
+    return {"scheme": arguments.scheme or ("bands" if arguments.bands else "greenlist")}
 
 
 def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -91,7 +100,7 @@ def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
         fields["gpu_threads"] = peers.gpu_threads(arguments.gpu)
     if "gpu_threads" in fields:
         fields.setdefault("device", "cuda")
-    if fields["scheme"] != "greenlist" and "device" not in fields:
+    if fields["scheme"].startswith(("hf_", "kgw_")) and "device" not in fields:
         raise Error("say where the model runs, with --device cpu or --gpu MODEL: the lists differ")
 
     if arguments.secret_file:
@@ -122,12 +131,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     origin = "the given" if "secret" in fields else "a new"
     notes = [f"Wrote {arguments.output}: {key.scheme} key {key.id}, with {origin} secret."]
-    if "tokenizer" in fields:
-        notes.append(
-            f"Keep {Path(arguments.output).stem}.tokenizer.json beside it, and back both up."
-        )
-    else:
+    stem, suffixes = Path(arguments.output).stem, _COPIES.items()
+    if copies := [f"{stem}.{suffix}" for field, suffix in suffixes if field in fields]:
+        notes.append(f"Keep {' and '.join(copies)} beside it, and back them all up.")
+    if "tokenizer" not in fields:
         notes.append("It has no tokenizer, so it reads only token ids.")
-    if fields.get("secret") == peers.PUBLIC_SECRET:
+    if fields.get("secret") in (peers.PUBLIC_SECRET, peers.DLM_KGW_SECRET):
         notes.append("This secret is public: anyone can forge or remove its mark.")
     print(*notes, sep="\n", file=sys.stderr)

@@ -49,7 +49,7 @@ def _distinct(paths: Sequence[Path], capacity: int, used_bits: int) -> Iterator[
 
 
 def stored_hashes(folders: Sequence[Path], memory_bytes: int) -> Iterator[Hashes]:
-    """Each hash that any of the sets in `folders` has written, once."""
+    """Each hash that any of the sets in `folders` has written, once, in rising order."""
     for part in range(_PARTS):
         if paths := [path for folder in folders if (path := folder / str(part)).exists()]:
             yield from _distinct(paths, memory_bytes // 8 // _COPIES, _BITS)
@@ -75,7 +75,7 @@ class DistinctSet:
         self._held, self._held_bytes = [], 0
 
     def __iter__(self) -> Iterator[Hashes]:
-        """Every hash once, a block at a time."""
+        """Every hash once, in rising order, a block at a time."""
         if self._paths[0] not in self._journal:
             yield _unique(self._held)
         else:

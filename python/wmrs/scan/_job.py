@@ -9,10 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs._arrow import JSON
-from wmrs.scan import _columnar, _streams
 from wmrs.scan._chunks import Chunk, Piece, Selection
 from wmrs.scan._copies import Addition, CopyPlan
-from wmrs.scan._inputs import COLUMNAR
+from wmrs.scan._reading import chunks
 from wmrs.scan._scorer import Scorer
 from wmrs.scan._splits import Split
 from wmrs.scan._tallies import decoy_entries, document_entries
@@ -46,13 +45,7 @@ class Job:
 
     def tasks(self, split: Split) -> Iterator[Task]:
         is_first = split[0].number == split[0].start == 0
-        is_table = split[0].file.format in COLUMNAR
-        chunks: Iterator[Chunk] = (
-            _columnar.read(split[0], self.selection)
-            if is_table
-            else _streams.read(split, self.selection)
-        )
-        for chunk in chunks:
+        for chunk in chunks(split, self.selection):
             yield Task(chunk, split, is_first)
             is_first &= not len(chunk.rows)
 

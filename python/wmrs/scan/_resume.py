@@ -19,7 +19,9 @@ def settings_of(job: Job, listing: Listing, outputs: Outputs) -> dict[str, Any]:
     scorer = job.scorer
     return {
         "keys": [
-            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr} for it in scorer.detectors
+            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr}
+            | ({"has_table": True} if "bands" in it.key.to_dict() else {})
+            for it in scorer.detectors
         ],
         "keys_check": scorer._native.keys_check(),
         "inputs": listing.fingerprint(),

@@ -15,6 +15,7 @@ from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import InputFile, Listing, list_inputs
 from wmrs.scan._job import Job, Outcome
 from wmrs.scan._outputs import Outputs, PathLike, page_path, refuse_inputs
+from wmrs.scan._reading import input_names
 from wmrs.scan._scorer import Scorer
 from wmrs.scan._sink import Sink
 from wmrs.scan._summary import Summary, check_fdr
@@ -63,9 +64,7 @@ def scan(
     outputs = Outputs(
         output, output_format, {"keep": keep, "drop": drop, "unreadable": unreadable}, tag
     )
-    names = [
-        os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    ]
+    names = input_names(inputs)
     page = None if report is None else page_path(report, outputs)
     if shard:
         outputs.refuse_inside(names)

@@ -163,11 +163,11 @@ def _decoy_check(counts: NDArray[np.int64]) -> dict[str, Any] | None:
 def _pooled(settings: dict[str, Any], hashes: Callable[[str], Iterable[Hashes]]) -> dict[str, Any]:
     verdicts = []
     for number, key in enumerate(settings["keys"]):
-        counts = _tallies.pooled_counts(hashes(f"units-{number}"))
-        test = key["gamma"], len(settings["keys"]), key["fpr"], settings["z_threshold"]
-        verdicts.append(
-            Verdict(*_core.verdict_from_counts(*counts, *test)).to_dict() | {"key": key["id"]}
-        )
+        pool = _core.Pool(key["gamma"], key.get("has_table", False))
+        for block in hashes(f"units-{number}"):
+            pool.add(block)
+        verdict = pool.verdict(len(settings["keys"]), key["fpr"], settings["z_threshold"])
+        verdicts.append(Verdict(*verdict).to_dict() | {"key": key["id"]})
     return min(verdicts, key=lambda verdict: (verdict["log10_p"], -verdict["z"]))
 
 

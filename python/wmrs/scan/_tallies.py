@@ -56,9 +56,3 @@ def histogram(blocks: Iterable[Hashes], shape: tuple[int, ...]) -> NDArray[np.in
     for block in blocks:
         counts += np.bincount(block.astype(np.uint16), minlength=1 << 16)
     return counts[: np.prod(shape)].reshape(shape)
-
-
-def pooled_counts(blocks: Iterable[Hashes]) -> tuple[int, int]:
-    """The green units, and all of them. A unit's last bit is its colour."""
-    counts = [(int(np.count_nonzero(block.astype(np.uint8) & 1)), len(block)) for block in blocks]
-    return sum(green for green, _ in counts), sum(total for _, total in counts)

@@ -32,19 +32,27 @@ pub(crate) fn brief<T: Send>(
     py.detach(|| contained(work))
 }
 
-/// Runs work on `inputs`. Python only handles signals on its main thread, so long work
-/// moves to another while this one watches for Ctrl-C.
+/// Runs work on `inputs`, which is brief or lengthy by their size.
 pub(crate) fn interruptible<T: Send>(
     py: Python<'_>,
     inputs: &[Input<'_>],
     work: impl FnOnce(&Interrupt) -> wmrs::Result<T> + Send,
 ) -> PyResult<T> {
-    let interrupt = &Interrupt::default();
     // An id is as much work as several bytes of text.
     let bytes = |input: &Input<'_>| input.size() * if input.is_text() { 1 } else { 16 };
     if inputs.iter().map(bytes).sum::<usize>() <= BRIEF_BYTES {
-        return brief(py, || work(interrupt));
+        return brief(py, || work(&Interrupt::default()));
     }
+    lengthy(py, work)
+}
+
+/// Python only handles signals on its main thread, so long work moves to another while this one
+/// watches for Ctrl-C.
+pub(crate) fn lengthy<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Interrupt) -> wmrs::Result<T> + Send,
+) -> PyResult<T> {
+    let interrupt = &Interrupt::default();
     py.detach(|| {
         std::thread::scope(|scope| {
             let (sender, receiver) = channel();

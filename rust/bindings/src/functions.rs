@@ -6,10 +6,9 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use wmrs::rng::{Device, Gpu, TorchEra};
 use wmrs::text::Normalizer;
-use wmrs::{Threshold, Verdict};
 
 use crate::call::{brief, error};
-use crate::detector::{VerdictFields, verdict_fields};
+
 use crate::key::PyTokenizerFile;
 
 #[pyfunction]
@@ -58,17 +57,4 @@ pub(crate) fn parse_ids(py: Python<'_>, text: &str) -> PyResult<Vec<i64>> {
     let mut ids = Vec::new();
     brief(py, || wmrs::text::parse_ids(text, &mut ids))?;
     Ok(ids)
-}
-
-#[pyfunction]
-pub(crate) fn verdict_from_counts(
-    score: u64,
-    scored: u64,
-    gamma: f64,
-    tries: f64,
-    fpr: f64,
-    z_threshold: Option<f64>,
-) -> VerdictFields {
-    let threshold = z_threshold.map_or(Threshold::PValue(fpr), Threshold::Z);
-    verdict_fields(Verdict::from_counts(score, scored, gamma, tries, threshold))
 }

@@ -113,6 +113,16 @@ impl Documents {
             .collect();
         Ok(Self(Layout::Packed { values, offsets }))
     }
+
+    /// `None` for a document of ids, or of bytes that are not text.
+    fn texts(&self, py: Python<'_>) -> PyResult<Vec<Option<String>>> {
+        let text = |input: &Input<'_>| match input {
+            Input::Text(text) => Some((*text).to_owned()),
+            Input::Bytes(bytes) => wmrs::text::decode(bytes).ok().map(String::from),
+            Input::Ids(_) | Input::WideIds(_) => None,
+        };
+        self.with_inputs(py, |inputs| Ok(inputs.iter().map(text).collect()))
+    }
 }
 
 fn cut<'a, T>(

@@ -32,6 +32,12 @@ impl PyKey {
     }
 
     #[staticmethod]
+    fn from_parts(py: Python<'_>, fields: &str, attachment: &[u8]) -> PyResult<Self> {
+        let fields = table(fields)?;
+        brief(py, || Key::from_parts(fields, attachment)).map(Self)
+    }
+
+    #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
         brief(py, || Key::load(path)).map(Self)
     }
@@ -46,6 +52,10 @@ impl PyKey {
             false => serde_json::to_string(&self.0.public_fields()),
         }
         .map_err(error)
+    }
+
+    fn attachment(&self) -> &[u8] {
+        self.0.attachment()
     }
 
     fn unresolved_tokenizer(&self) -> Option<&str> {

@@ -3,6 +3,7 @@
 mod call;
 mod chunks;
 mod detector;
+mod diffusion;
 mod functions;
 mod inputs;
 mod key;
@@ -20,12 +21,16 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STATUSES", wmrs::Status::VARIANTS)?;
     module.add("DEFAULT_CACHE_BYTES", wmrs::limits::DEFAULT_CACHE_BYTES)?;
     module.add("MAX_DOCUMENT_SIZE", wmrs::limits::MAX_DOCUMENT_SIZE)?;
+    module.add("PAD", wmrs::bands::PAD)?;
     module.add("Error", module.py().get_type::<call::Error>())?;
     module.add_class::<key::PyKey>()?;
     module.add_class::<key::PyTokenizerFile>()?;
     module.add_class::<detector::PyDetector>()?;
     module.add_class::<inputs::Documents>()?;
     module.add_class::<marker::PyMarker>()?;
+    module.add_class::<diffusion::PyRewarder>()?;
+    module.add_class::<diffusion::PyWritten>()?;
+    module.add_class::<scanner::PyPool>()?;
     module.add_class::<chunks::PyChunk>()?;
     module.add_class::<chunks::PyChunkReader>()?;
     module.add_class::<scanner::PyScanner>()?;
@@ -33,7 +38,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rows::render_rows, module)?)?;
     module.add_function(wrap_pyfunction!(rows::unquote, module)?)?;
     module.add_function(wrap_pyfunction!(functions::parse_ids, module)?)?;
-    module.add_function(wrap_pyfunction!(functions::verdict_from_counts, module)?)?;
+    module.add_function(wrap_pyfunction!(diffusion::fit_bands, module)?)?;
+    module.add_function(wrap_pyfunction!(diffusion::band_table_file, module)?)?;
     module.add_function(wrap_pyfunction!(functions::binomial_log10_tail, module)?)?;
     module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
     module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;

@@ -11,7 +11,9 @@ use crate::key::PyKey;
 #[pyclass(frozen, name = "Marker", module = "wmrs._core")]
 pub(crate) struct PyMarker(Marker);
 
-fn rows<'a, T: numpy::Element>(array: &'a PyReadonlyArray2<'_, T>) -> PyResult<Vec<&'a [T]>> {
+pub(crate) fn rows<'a, T: numpy::Element>(
+    array: &'a PyReadonlyArray2<'_, T>,
+) -> PyResult<Vec<&'a [T]>> {
     let (values, width) = (array.as_slice().map_err(error)?, array.shape()[1]);
     Ok((0..array.shape()[0])
         .map(|row| &values[row * width..][..width])

@@ -1,11 +1,11 @@
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use wmrs::scan::{DECOYS, Finding, ScanOptions, Scanner};
-use wmrs::{Threshold, Verdict};
+use wmrs::Threshold;
+use wmrs::scan::{DECOYS, Finding, Pool, ScanOptions, Scanner};
 
-use crate::call::{error, interruptible};
-use crate::detector::{PyDetector, span_fields, verdict_columns};
+use crate::call::{brief, error, interruptible};
+use crate::detector::{PyDetector, VerdictFields, span_fields, verdict_columns, verdict_fields};
 use crate::inputs::Documents;
 
 #[pyclass(frozen, name = "Scanner", module = "wmrs._core")]
@@ -41,9 +41,9 @@ impl PyScanner {
             })
         })?;
         let found = || scanned.findings.iter().map(|finding| finding.as_ref().ok());
-        let nothing = Verdict::from_counts(0, 0, 0.5, 1.0, Threshold::Z(0.0));
+
         let verdicts: Vec<_> = found()
-            .map(|finding| finding.map_or(nothing, |it| it.verdict))
+            .map(|finding| finding.map(|it| it.verdict).unwrap_or_default())
             .collect();
         let numbers =
             |get: fn(&Finding) -> u64| PyArray1::from_iter(py, found().map(|it| it.map_or(0, get)));
@@ -75,5 +75,35 @@ impl PyScanner {
             .map(|units| PyArray1::from_vec(py, units));
         result.set_item("units", units.collect::<Vec<_>>())?;
         Ok(result)
+    }
+}
+
+#[pyclass(name = "Pool", module = "wmrs._core")]
+pub(crate) struct PyPool(Pool);
+
+#[pymethods]
+impl PyPool {
+    #[new]
+    fn new(gamma: f64, has_table: bool) -> Self {
+        Self(Pool::new(gamma, has_table))
+    }
+
+    fn add(&mut self, entries: PyReadonlyArray1<'_, u64>) -> PyResult<()> {
+        let (py, entries) = (entries.py(), entries.as_slice()?);
+        brief(py, || {
+            self.0.add(entries);
+            Ok(())
+        })
+    }
+
+    fn verdict(
+        &mut self,
+        py: Python<'_>,
+        tries: f64,
+        fpr: f64,
+        z_threshold: Option<f64>,
+    ) -> PyResult<VerdictFields> {
+        let threshold = z_threshold.map_or(Threshold::PValue(fpr), Threshold::Z);
+        brief(py, || Ok(self.0.verdict(tries, threshold))).map(verdict_fields)
     }
 }

@@ -23,12 +23,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod bands;
 mod detect;
 mod error;
 mod key;
 pub mod limits;
 mod mark;
 mod parallel;
+mod reward;
 pub mod rng;
 pub mod scan;
 mod schemes;
@@ -44,3 +46,4 @@ pub use error::{Error, Result};
 pub use key::{Key, SchemeName};
 pub use mark::Marker;
 pub use parallel::Interrupt;
+pub use reward::{Rewarder, Written};

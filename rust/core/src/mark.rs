@@ -83,7 +83,8 @@ impl Marker {
         };
         let (context, vocabulary) = (&window[..window.len() - 1], self.key.vocabulary());
         // Peers bias whatever the context, and their schemes must do as they do.
-        let rewards_only_evidence = matches!(self.key.keying(), Keying::Native(_));
+        let rewards_only_evidence =
+            matches!(self.key.keying(), Keying::Native(_) | Keying::Bands(..));
         if rewards_only_evidence && vocabulary.has_special(context) {
             return Ok(());
         }
@@ -97,7 +98,7 @@ impl Marker {
                 .map_or(usable, |size| size as usize)
                 .div_ceil(8)
         ];
-        self.scheme.mask(seeds[0], &mut list);
+        self.scheme.mask(seeds[seeds.len() - 1], &mut list);
         let bytes = usable.div_ceil(8);
         bits[..bytes].copy_from_slice(&list[..bytes]);
 
@@ -142,7 +143,7 @@ impl Marker {
         for &token in &tokens {
             window[last] = token;
             self.scheme.seeds(&window, &mut one_seed);
-            seeds.extend(&one_seed);
+            seeds.extend(one_seed.last());
         }
         let mut green = vec![1; tokens.len()];
         self.scheme.keep_green(&seeds, &tokens, &mut green);

@@ -59,8 +59,19 @@ impl Distinct {
 
     /// Clears the flag of each position whose pair is at an earlier flagged position.
     pub(super) fn clear_repeats(&mut self, seeds: &[u64], tokens: &[u32], flags: &mut [u8]) {
+        self.find_repeats(seeds, tokens, flags, |_, _| {});
+    }
+
+    /// As [`Self::clear_repeats`], and gives `found` each repeat with its pair's first position.
+    pub(super) fn find_repeats(
+        &mut self,
+        seeds: &[u64],
+        tokens: &[u32],
+        flags: &mut [u8],
+        mut found: impl FnMut(usize, usize),
+    ) {
         let (seeds, tokens) = (&seeds[..flags.len()], &tokens[..flags.len()]);
-        self.first_round(seeds, tokens, flags);
+        self.first_round(seeds, tokens, flags, &mut found);
         while !self.pending.is_empty() {
             let hash = self.new_round(self.pending.len());
             let slot = |at: u32| hash(seeds[at as usize], tokens[at as usize]) as usize;
@@ -73,13 +84,22 @@ impl Distinct {
                 let (owner, at) = (owners[slot(at)] as usize, at as usize);
                 let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
                 flags[at] = u8::from(is_stranger | (owner == at));
+                if flags[at] == 0 {
+                    found(at, owner);
+                }
                 is_stranger
             });
         }
     }
 
     /// The round that all positions take part in, laid out for vector instructions.
-    fn first_round(&mut self, seeds: &[u64], tokens: &[u32], flags: &mut [u8]) {
+    fn first_round(
+        &mut self,
+        seeds: &[u64],
+        tokens: &[u32],
+        flags: &mut [u8],
+        found: &mut impl FnMut(usize, usize),
+    ) {
         let hash = self.new_round(flags.len());
         self.slots.resize(flags.len(), 0);
         let all = self.slots.iter_mut().zip(seeds).zip(tokens).zip(&*flags);
@@ -110,6 +130,9 @@ impl Distinct {
                 let (owner, at) = (slots[offset] as usize, start + offset);
                 let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
                 flags[at] = is_stranger.into();
+                if !is_stranger {
+                    found(at, owner);
+                }
                 strangers[count] = at as u32;
                 count += usize::from(is_stranger);
             }

@@ -108,7 +108,7 @@ impl Detector {
         } else if self
             .key
             .vocabulary()
-            .has_special(&units.ids[last - self.scheme.context()..=last])
+            .has_special(&units.ids[last - self.scheme.lead()..=last])
         {
             Role::Special
         } else if is_keyed == [0] {

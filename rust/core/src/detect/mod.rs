@@ -1,5 +1,6 @@
 //! Text -> ids -> distinct units -> green count -> exact tail -> [`Verdict`].
 
+mod contexts;
 mod distinct;
 mod explain;
 mod spans;
@@ -268,10 +269,11 @@ impl Detector {
         units.colour(&*self.scheme, interrupt)?;
         let sum =
             |flags: &[u8]| vectorized!(_ => flags.iter().map(|&flag| u32::from(flag)).sum::<u32>());
+        let scored = sum(&units.counted).into();
         Ok(Evidence {
             score: sum(&units.green).into(),
-            scored: sum(&units.counted).into(),
-            gamma: self.key.gamma(),
+            scored,
+            null: units.null(&self.key, scored),
         })
     }
 

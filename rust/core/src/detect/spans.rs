@@ -31,7 +31,7 @@ impl Detector {
     pub(crate) const SPAN_TRIES: f64 = 2.0;
 
     pub(crate) fn passage_search<'a>(&self, units: &'a Units) -> PassageSearch<'a> {
-        PassageSearch::new(&units.counted, &units.green, self.key.gamma())
+        PassageSearch::new(units.independent(&self.key), &units.green, self.key.gamma())
     }
 
     /// The passages of a document that was [weighed](Self::weigh), as one of `keys` keys.
@@ -54,12 +54,7 @@ impl Detector {
                 .saturating_sub(self.scheme.context())
                 .max(previous_end);
             previous_end = first + windows.end;
-            let sum = |flags: &[u8]| {
-                flags[windows.clone()]
-                    .iter()
-                    .map(|&flag| u64::from(flag))
-                    .sum()
-            };
+            let (score, scored) = search.counts(windows.clone());
             let ln_p = search.ln_p(windows.clone()) + ln_tries;
             Span {
                 chars: offsets
@@ -68,8 +63,8 @@ impl Detector {
                 tokens: start..previous_end,
                 p_value: ln_p.exp(),
                 log10_p: ln_p / LN_10,
-                scored: sum(&units.counted),
-                score: sum(&units.green),
+                scored,
+                score,
             }
         };
         Ok(passages.into_iter().map(span).collect())

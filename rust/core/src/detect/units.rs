@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::contexts::Contexts;
 use super::distinct::Distinct;
 use crate::key::Key;
 use crate::schemes::Scheme;
-
+use crate::stats::Null;
 use crate::{Interrupt, Result};
 
 /// Tokens coloured between two looks at the interrupt.
@@ -43,6 +44,7 @@ pub(crate) struct Units {
     /// 1 for each window that counts and is green.
     pub(crate) green: Vec<u8>,
     distinct: Distinct,
+    contexts: Contexts,
 }
 
 impl Units {
@@ -70,6 +72,22 @@ impl Units {
             .map(|(((&seed, &token), &green), _)| (seed, token, green))
     }
 
+    /// The null of the `scored` windows that count.
+    pub(crate) fn null(&mut self, key: &Key, scored: u64) -> Null {
+        let Some(table) = key.band_table() else {
+            return Null::binomial(scored, key.gamma());
+        };
+        let windows = (&self.seeds[..], &self.ids[self.first..], &self.counted[..]);
+        self.contexts
+            .null(table, windows, scored, &mut self.distinct)
+    }
+
+    /// 1 for each window that counts and is independent of those before it. Needs [`Self::null`].
+    pub(crate) fn independent(&self, key: &Key) -> &[u8] {
+        key.band_table()
+            .map_or(&self.counted, |_| &self.contexts.firsts)
+    }
+
     /// Clears the flags in `green` of the windows that are red.
     pub(crate) fn colour(&mut self, scheme: &dyn Scheme, interrupt: &Interrupt) -> Result<()> {
         let batches = self
@@ -85,7 +103,7 @@ impl Units {
 
     /// Fills in all but `green` from `ids` and `prompt_len`.
     pub(crate) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
-        let context = scheme.context();
+        let context = scheme.lead();
         let leading_bos = self.ids.first().is_some_and(|&id| Some(id) == key.bos_id());
         let start = self
             .prompt_len
@@ -101,7 +119,8 @@ impl Units {
             Count::All => {}
             Count::Peer => {
                 let hasher = BuildHasherDefault::<DefaultHasher>::default();
-                let contexts = (0..tokens.len()).map(|at| hasher.hash_one(&ids[at..at + context]));
+                let contexts = (0..tokens.len())
+                    .map(|at| hasher.hash_one((self.seeds[at], &ids[at..at + context])));
                 self.distinct.clear_repeats(
                     &contexts.collect::<Vec<_>>(),
                     tokens,

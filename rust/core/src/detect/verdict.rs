@@ -1,6 +1,6 @@
 use std::f64::consts::LN_10;
 
-use crate::stats::{binomial_ln_tail, binomial_z};
+use crate::stats::Null;
 
 /// The answer to "was this text marked with this key?".
 #[derive(
@@ -35,21 +35,17 @@ pub struct Verdict {
     pub score: u64,
 }
 
-impl Verdict {
-    /// The verdict on counts that were gathered elsewhere, as the best of `tries` tests.
-    pub fn from_counts(
-        score: u64,
-        scored: u64,
-        gamma: f64,
-        tries: f64,
-        threshold: Threshold,
-    ) -> Self {
-        let evidence = Evidence {
-            score,
-            scored,
-            gamma,
-        };
-        evidence.judge(evidence.ln_p(), tries, threshold)
+impl Default for Verdict {
+    /// The verdict on an empty text.
+    fn default() -> Self {
+        Self {
+            status: Status::TooShort,
+            p_value: 1.0,
+            log10_p: 0.0,
+            z: 0.0,
+            scored: 0,
+            score: 0,
+        }
     }
 }
 
@@ -63,36 +59,36 @@ pub enum Threshold {
 }
 
 /// What one key finds in one document.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(crate) struct Evidence {
     pub(crate) score: u64,
     pub(crate) scored: u64,
-    pub(crate) gamma: f64,
+    pub(crate) null: Null,
 }
 
 impl Evidence {
-    pub(crate) fn ln_p(self) -> f64 {
-        binomial_ln_tail(self.score, self.scored, self.gamma)
+    pub(crate) fn ln_p(&self) -> f64 {
+        self.null.ln_tail(self.score)
     }
 
     /// The verdict for `ln_p`, the best result of as many tests as `tries`.
-    pub(crate) fn judge(self, ln_p: f64, tries: f64, threshold: Threshold) -> Verdict {
+    pub(crate) fn judge(&self, ln_p: f64, tries: f64, threshold: Threshold) -> Verdict {
         let Self {
             score,
             scored,
-            gamma,
-        } = self;
+            ref null,
+        } = *self;
         // Adding zero turns -0 into 0.
         let corrected = |ln_p: f64| (ln_p + tries.ln()).min(0.0) + 0.0;
-        let (ln_p, z) = (corrected(ln_p), binomial_z(score, scored, gamma));
+        let (ln_p, z) = (corrected(ln_p), null.z(score));
         let p_value = ln_p.exp();
-        let all_green = Self {
-            score: scored,
-            ..self
-        };
+
         let (passes, could_pass) = match threshold {
-            Threshold::PValue(most) => (p_value <= most, corrected(all_green.ln_p()).exp() <= most),
-            Threshold::Z(least) => (z > least, binomial_z(scored, scored, gamma) > least),
+            Threshold::PValue(most) => (
+                p_value <= most,
+                null.can_reach(|ln_p| corrected(ln_p).exp() <= most),
+            ),
+            Threshold::Z(least) => (z > least, null.z(null.most()) > least),
         };
         let status = match (could_pass && scored > 0, passes) {
             (false, _) => Status::TooShort,

@@ -52,8 +52,14 @@ impl Fields {
     }
 
     pub(super) fn optional<T: FieldType>(&mut self, name: &'static str) -> Result<Option<T>> {
-        self.known.push(name);
-        let Some(value) = self.unread.remove(name) else {
+        if !self.known.contains(&name) {
+            self.known.push(name);
+        }
+        let Some(value) = self
+            .unread
+            .remove(name)
+            .or_else(|| self.resolved.get(name).cloned())
+        else {
             return Ok(None);
         };
         let value = T::read(value).ok_or_else(|| invalid(name, T::KIND))?;
@@ -62,8 +68,22 @@ impl Fields {
     }
 
     pub(super) fn or<T: FieldType>(&mut self, name: &'static str, default: T) -> Result<T> {
-        self.unread.entry(name).or_insert_with(|| default.into());
-        self.required(name, "")
+        let value = self.optional(name)?.unwrap_or(default);
+        self.resolved.insert(name.into(), value.clone().into());
+        Ok(value)
+    }
+
+    /// Reads a field that can only have `value`.
+    pub(super) fn fixed<T: FieldType + PartialEq>(
+        &mut self,
+        name: &'static str,
+        value: T,
+        requirement: &str,
+    ) -> Result<()> {
+        match self.or(name, value.clone())? == value {
+            true => Ok(()),
+            false => Err(invalid(name, requirement)),
+        }
     }
 
     pub(super) fn required<T: FieldType>(&mut self, name: &'static str, cure: &str) -> Result<T> {

@@ -1,4 +1,4 @@
-//! Key files, and the copy of the tokenizer beside them.
+//! Key files, and the copies of the tokenizer and any attachment beside them.
 
 use std::fs::{self, OpenOptions};
 use std::io::{ErrorKind, Write};
@@ -7,6 +7,7 @@ use std::path::Path;
 use toml::Table;
 
 use super::Key;
+use super::attachment::Source;
 use crate::limits::MAX_KEY_BYTES;
 use crate::text::{TokenizerFile, read_file};
 use crate::{Error, Result};
@@ -41,11 +42,11 @@ impl Key {
         })?;
         // A file written by hand should have the same id on every load.
         fields.entry("id").or_insert_with(|| stem(path).into());
-        Self::from_fields(fields)
+        Self::read(fields, Source::Folder(path.parent().unwrap_or(path)))
     }
 
-    /// Writes the key, readable by its owner alone, and `<stem>.tokenizer.json` beside it.
-    /// Neither replaces a file with other content.
+    /// Writes the key, readable by its owner alone, with its tokenizer and attachment beside it.
+    /// None of them replaces a file with other content.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let copy_name = format!("{}.tokenizer.json", stem(path));
@@ -54,15 +55,20 @@ impl Key {
         if self.tokenizer_name.is_some() || self.tokenizer.is_some() {
             files.push((
                 path.with_file_name(&copy_name),
-                self.tokenizer_file()?.json(),
+                self.tokenizer_file()?.json().as_bytes(),
                 0o644,
             ));
             fields.insert("tokenizer".into(), copy_name.into());
         }
+        if let Some(attachment) = &self.attachment {
+            let copy_name = format!("{}.{}", stem(path), attachment.kind.suffix);
+            files.push((path.with_file_name(&copy_name), &attachment.bytes, 0o600));
+            fields.insert(attachment.kind.path_field.into(), copy_name.into());
+        }
         let text = format!("{HEADER}{fields}");
-        files.push((path.to_owned(), &text, 0o600));
+        files.push((path.to_owned(), text.as_bytes(), 0o600));
 
-        files.retain(|(path, text, _)| !fs::read(path).is_ok_and(|old| old == text.as_bytes()));
+        files.retain(|(path, bytes, _)| !fs::read(path).is_ok_and(|old| old == *bytes));
         if let Some((taken, ..)) = files.iter().rfind(|(path, ..)| path.exists()) {
             let refusal = "exists, and is not replaced: text marked with a lost key can never be \
                            checked. Choose another name";
@@ -70,8 +76,8 @@ impl Key {
                 Error::Io(std::io::Error::new(ErrorKind::AlreadyExists, refusal)).in_file(taken),
             );
         }
-        files.iter().try_for_each(|(path, text, mode)| {
-            create(path, text, *mode).map_err(|error| Error::Io(error).in_file(path))
+        files.iter().try_for_each(|(path, bytes, mode)| {
+            create(path, bytes, *mode).map_err(|error| Error::Io(error).in_file(path))
         })
     }
 }
@@ -84,12 +90,12 @@ fn stem(path: &Path) -> String {
 }
 
 #[cfg_attr(not(unix), allow(unused_variables))]
-fn create(path: &Path, text: &str, mode: u32) -> std::io::Result<()> {
+fn create(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<()> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
     let mut file = options.write(true).create_new(true).open(path)?;
-    file.write_all(text.as_bytes())
+    file.write_all(bytes)
         .and_then(|()| file.sync_all())
         .inspect_err(|_| {
             let _ = fs::remove_file(path);

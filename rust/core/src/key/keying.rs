@@ -1,10 +1,14 @@
 //! The fields that each scheme adds to a key, with the defaults of the tool that it comes from.
 
+use std::sync::Arc;
+
 use strum::VariantNames;
 
 use super::fields::{Fields, invalid, within};
+use crate::bands::BandTable;
 use crate::limits::MAX_CONTEXT_WIDTH;
 use crate::rng::{Device, Gpu, TorchEra};
+use crate::schemes::DlmKgw;
 use crate::schemes::greenlist::{Dialect, NativeSettings, PeerSettings, Prf};
 use crate::{Error, Result};
 
@@ -17,6 +21,8 @@ use crate::{Error, Result};
 pub enum SchemeName {
     /// wmrs's own green list, on AES-256.
     Greenlist,
+    /// wmrs's scheme for diffusion models.
+    Bands,
     /// lm-watermarking's first scheme, and TGI's.
     KgwSimple,
     /// lm-watermarking's extended scheme.
@@ -25,12 +31,16 @@ pub enum SchemeName {
     HfLefthash,
     /// transformers' `selfhash`.
     HfSelfhash,
+    /// The published green list for diffusion models.
+    DlmKgw,
 }
 
 /// The secret, and all else that decides a token's colour.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Keying {
     Native(NativeSettings),
+    Bands(NativeSettings, Option<Arc<BandTable>>),
+    DlmKgw(DlmKgw),
     Peer(PeerSettings),
 }
 
@@ -54,22 +64,24 @@ impl SchemeName {
     }
 
     pub(super) fn default_delta(self) -> f64 {
-        if self == Self::Greenlist { 4.0 } else { 2.0 }
+        match self {
+            Self::Greenlist | Self::Bands | Self::DlmKgw => 4.0,
+            _ => 2.0,
+        }
     }
 
     /// A peer key leaves lines as they are, so that its figures match the peer's own.
     pub(super) fn default_normalizer(self) -> &'static str {
-        if self == Self::Greenlist {
-            "default,unwrap"
-        } else {
-            "default"
+        match self {
+            Self::Greenlist | Self::Bands => "default,unwrap",
+            _ => "default",
         }
     }
 
     pub(super) fn random_secret(self) -> Result<String> {
         // `kgw_simple` needs secret times token to fit 64 bits, and the others a signed tensor.
         let bits = match self {
-            Self::Greenlist => return random_hex::<32>(),
+            Self::Greenlist | Self::Bands => return random_hex::<32>(),
             Self::KgwSimple => 43,
             _ => 63,
         };
@@ -115,9 +127,27 @@ impl Keying {
         secret: &str,
         gamma: f64,
         vocab_size: Option<u32>,
+        table: Option<Arc<BandTable>>,
     ) -> Result<Self> {
+        let vocab_size = vocab_size.ok_or_else(|| {
+            Error::Key(format!(
+                "`vocab_size` is missing: the green lists of {scheme} depend on it"
+            ))
+        });
         let (prf, dialect, context_width, self_salt) = match scheme {
-            SchemeName::Greenlist => return Self::read_native(fields, secret, gamma),
+            SchemeName::Greenlist => return native(fields, secret, gamma).map(Self::Native),
+            SchemeName::Bands => return Ok(Self::Bands(native(fields, secret, gamma)?, table)),
+            SchemeName::DlmKgw => {
+                let secret = secret
+                    .parse()
+                    .map_err(|_| invalid("secret", "a signed decimal 64-bit integer"))?;
+                return Ok(Self::DlmKgw(DlmKgw {
+                    secret,
+                    context_width: context_width(fields, 1)?,
+                    vocab_size: vocab_size?,
+                    gamma,
+                }));
+            }
             SchemeName::KgwSimple => (Prf::Additive, Dialect::Simple, 1, false),
             SchemeName::HfLefthash => (
                 Prf::Additive,
@@ -146,11 +176,7 @@ impl Keying {
             Dialect::Lefthash | Dialect::Selfhash => true,
         };
 
-        let vocab_size = vocab_size.ok_or_else(|| {
-            Error::Key(format!(
-                "`vocab_size` is missing: the green lists of {scheme} depend on it"
-            ))
-        })?;
+        let vocab_size = vocab_size?;
         let green_size = (f64::from(vocab_size) * gamma) as u32;
         if !(1..vocab_size).contains(&green_size) {
             return Err(invalid(
@@ -187,17 +213,17 @@ impl Keying {
             select_green_tokens,
         }))
     }
+}
 
-    fn read_native(fields: &mut Fields, digits: &str, gamma: f64) -> Result<Self> {
-        let mut secret = [0; 32];
-        hex::decode_to_slice(digits, &mut secret)
-            .map_err(|_| invalid("secret", "64 hexadecimal digits"))?;
-        if gamma * 65536.0 < 1.0 {
-            return Err(invalid("gamma", "at least 1/65536"));
-        }
-        Ok(Self::Native(NativeSettings {
-            secret,
-            context_width: context_width(fields, 2)?,
-        }))
+fn native(fields: &mut Fields, digits: &str, gamma: f64) -> Result<NativeSettings> {
+    let mut secret = [0; 32];
+    hex::decode_to_slice(digits, &mut secret)
+        .map_err(|_| invalid("secret", "64 hexadecimal digits"))?;
+    if gamma * 65536.0 < 1.0 {
+        return Err(invalid("gamma", "at least 1/65536"));
     }
+    Ok(NativeSettings {
+        secret,
+        context_width: context_width(fields, 2)?,
+    })
 }

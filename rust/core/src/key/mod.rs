@@ -1,20 +1,25 @@
 //! Keys: the secret, and every setting that marking and detection must agree on.
 
+mod attachment;
+mod banding;
 mod fields;
 mod file;
 mod keying;
 mod vocabulary;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use toml::Table;
 
+use self::attachment::{Attachment, Source};
 use self::fields::{Fields, invalid, within};
 pub(crate) use self::keying::Keying;
 pub use self::keying::SchemeName;
 use self::keying::{choice, random_hex};
 pub(crate) use self::vocabulary::Vocabulary;
+use crate::bands::BandTable;
 use crate::limits::MAX_VOCAB_SIZE;
 use crate::text::{Normalizer, Tokenizer, TokenizerFile};
 use crate::{Error, Result};
@@ -44,6 +49,7 @@ pub struct Key {
     tokenizer_name: Option<String>,
     tokenizer_fingerprint: Option<String>,
     tokenizer: Option<Arc<TokenizerFile>>,
+    attachment: Option<Attachment>,
 }
 
 impl std::fmt::Debug for Key {
@@ -66,8 +72,18 @@ impl Key {
         Self::from_fields(fields)
     }
 
-    /// The key with these fields. It has no tokenizer until [`Key::with_tokenizer`].
-    pub fn from_fields(mut table: Table) -> Result<Self> {
+    /// The key with these fields. It reads any band table that they name, but has no tokenizer
+    /// until [`Key::with_tokenizer`].
+    pub fn from_fields(fields: Table) -> Result<Self> {
+        Self::read(fields, Source::Folder(Path::new("")))
+    }
+
+    /// The key with these fields and this [`attachment`](Self::attachment). No file is read.
+    pub fn from_parts(fields: Table, attachment: &[u8]) -> Result<Self> {
+        Self::read(fields, Source::Memory(attachment))
+    }
+
+    fn read(mut table: Table, source: Source<'_>) -> Result<Self> {
         if let Some(number) = table.get("secret").and_then(toml::Value::as_integer) {
             table.insert("secret".into(), number.to_string().into());
         }
@@ -86,6 +102,10 @@ impl Key {
         let secret: String =
             fields.required("secret", "there is no default; `wmrs keygen` makes one")?;
 
+        let (attachment, table) = match scheme {
+            SchemeName::Bands => banding::read(&mut fields, source)?.unzip(),
+            _ => (None, None),
+        };
         let gamma = fields.or("gamma", scheme.default_gamma())?;
         if !(gamma > 0.0 && gamma < 1.0) {
             return Err(invalid("gamma", "between 0 and 1"));
@@ -98,14 +118,24 @@ impl Key {
         let vocab_size = vocab_size
             .map(|size| within("vocab_size", size, 2..=MAX_VOCAB_SIZE))
             .transpose()?;
-        let keying = Keying::read(&mut fields, scheme, secret.trim(), gamma, vocab_size)?;
+        let keying = Keying::read(
+            &mut fields,
+            scheme,
+            secret.trim(),
+            gamma,
+            vocab_size,
+            table.clone(),
+        )?;
 
         let normalizer = fields
             .or("normalizer", scheme.default_normalizer().to_owned())?
             .parse();
         let normalizer = normalizer.map_err(|_| invalid("normalizer", Normalizer::SYNTAX))?;
         let tokenizer_name = fields.optional("tokenizer")?;
-        let tokenizer_fingerprint = fields.optional("tokenizer_fingerprint")?;
+        let tokenizer_fingerprint: Option<String> = fields.optional("tokenizer_fingerprint")?;
+        if let Some(fingerprint) = &tokenizer_fingerprint {
+            banding::check_tokenizer(table.as_deref(), fingerprint)?;
+        }
         let bos_id = fields.optional("bos_id")?;
         let mut special_ids: Vec<u32> = fields.optional("special_ids")?.unwrap_or_default();
         special_ids.extend(bos_id);
@@ -145,6 +175,7 @@ impl Key {
             tokenizer_name,
             tokenizer_fingerprint,
             tokenizer: None,
+            attachment,
         })
     }
 
@@ -164,6 +195,7 @@ impl Key {
     }
 
     fn pinned_to(self, file: &TokenizerFile) -> Result<Self> {
+        banding::check_tokenizer(self.band_table(), file.fingerprint())?;
         let tokenizer = file.tokenizer()?;
         let size = self.vocabulary.size.unwrap_or(tokenizer.id_bound());
         let mut special_ids = tokenizer.special_ids(size)?;
@@ -171,11 +203,11 @@ impl Key {
         special_ids.sort_unstable();
         special_ids.dedup();
 
-        let mut fields = self.fields;
+        let mut fields = self.fields.clone();
         fields.insert("vocab_size".into(), size.into());
         fields.insert("tokenizer_fingerprint".into(), file.fingerprint().into());
         fields.insert("special_ids".into(), special_ids.into());
-        Self::from_fields(fields)
+        Self::from_parts(fields, self.attachment())
     }
 
     /// The tokenizer file, if the key has the one that it was made for.
@@ -210,6 +242,19 @@ impl Key {
         self.tokenizer_name
             .as_deref()
             .filter(|_| self.tokenizer.is_none())
+    }
+
+    /// The content of the file that the key pins, such as a band table; empty if there is none.
+    pub fn attachment(&self) -> &[u8] {
+        self.attachment.as_ref().map_or(&[], |it| &it.bytes)
+    }
+
+    /// The key's band table, if it has one.
+    pub fn band_table(&self) -> Option<&BandTable> {
+        match &self.keying {
+            Keying::Bands(_, table) => table.as_deref(),
+            _ => None,
+        }
     }
 
     /// Every field but the secret.
@@ -252,12 +297,13 @@ impl Key {
     /// Bytes that depend on the secret and on all that decides a colour. A peer's short secret can
     /// be searched for in them, as it can in any marked text.
     pub(crate) fn digest(&self) -> [u8; 32] {
+        let path_field = self.attachment.as_ref().map_or("", |it| it.kind.path_field);
         let mut fields: Vec<_> = self
             .fields
             .iter()
+            .filter(|(name, _)| !["id", "tokenizer", path_field].contains(&name.as_str()))
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
-        fields.retain(|field| !field.starts_with("id=") && !field.starts_with("tokenizer="));
         fields.sort_unstable();
         Sha256::digest(format!("wmrs key digest {fields:?}")).into()
     }

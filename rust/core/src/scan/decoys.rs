@@ -3,12 +3,13 @@
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes256Enc, Block};
 
-use crate::detect::{Evidence, Units};
+use crate::Key;
+use crate::detect::Units;
 
 /// The number of decoy keys: the 16-bit lanes of two AES blocks.
 pub const DECOYS: usize = 16;
 
-/// Each decoy tosses a fresh keyed coin for every unit of the real key. That is what another
+/// Each decoy makes a fresh keyed draw wherever the real key makes one. That is what another
 /// key of the same scheme does, at a small part of the cost.
 pub(super) struct Decoys(Aes256Enc);
 
@@ -17,34 +18,34 @@ impl Decoys {
         Self(Aes256Enc::new(&secret.into()))
     }
 
-    pub(super) fn weigh(&self, units: &Units, real: Evidence) -> [Evidence; DECOYS] {
-        let threshold = (real.gamma * 65536.0) as u16;
-        let mut scores = [0_u32; DECOYS];
+    /// Each decoy's green count among the `units` of `key`.
+    pub(super) fn scores(&self, units: &Units, key: &Key) -> [u32; DECOYS] {
+        let green_lanes = (key.gamma() * 65536.0) as u16;
+        let mut scores = [0; DECOYS];
         let mut coins = units.coins();
-        let mut blocks = Vec::with_capacity(512);
+        let (mut blocks, mut firsts) = (Vec::with_capacity(512), Vec::with_capacity(256));
         loop {
             blocks.clear();
+            firsts.clear();
             for (seed, token, _) in coins.by_ref().take(256) {
-                let unit = u128::from(seed) << 64 | u128::from(token) << 32;
-                blocks.extend([unit.to_le_bytes(), (unit | 1).to_le_bytes()]);
+                // With a table, a context has one draw, and each band its own share of the values.
+                let (token, band) = key
+                    .band_table()
+                    .map_or((token, 0), |it| (0, it.band(token)));
+                let draw = u128::from(seed) << 64 | u128::from(token) << 32;
+                blocks.extend([draw.to_le_bytes(), (draw | 1).to_le_bytes()]);
+                firsts.push(u16::from(band) * green_lanes);
             }
             if blocks.is_empty() {
-                return scores.map(|score| Evidence {
-                    score: score.into(),
-                    ..real
-                });
+                return scores;
             }
             self.0
                 .encrypt_blocks(Block::cast_slice_from_core_mut(&mut blocks));
-            for lanes in blocks
-                .as_flattened()
-                .as_chunks::<2>()
-                .0
-                .as_chunks::<DECOYS>()
-                .0
-            {
+            let lanes = blocks.as_flattened().as_chunks::<2>().0;
+            for (lanes, &first) in lanes.as_chunks::<DECOYS>().0.iter().zip(&firsts) {
                 for (score, lane) in scores.iter_mut().zip(lanes) {
-                    *score += u32::from(u16::from_le_bytes(*lane) < threshold);
+                    let offset = u16::from_le_bytes(*lane).wrapping_sub(first);
+                    *score += u32::from(offset < green_lanes);
                 }
             }
         }

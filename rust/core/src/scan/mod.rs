@@ -7,6 +7,7 @@
 mod csv;
 mod decoys;
 mod jsonl;
+mod pool;
 mod reader;
 pub mod rows;
 mod scanner;
@@ -16,6 +17,7 @@ mod table;
 mod wet;
 
 pub use decoys::DECOYS;
+pub use pool::Pool;
 pub use reader::{Chunk, ChunkReader, Piece, Source};
 pub use scanner::{Finding, ScanOptions, Scanned, Scanner};
 pub use stream::Bytes;

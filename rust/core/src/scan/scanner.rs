@@ -4,11 +4,11 @@ use std::f64::consts::LN_10;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::decoys::{DECOYS, Decoys};
+use super::pool;
 use crate::detect::{Evidence, Threshold, Units};
-use crate::stats::binomial_z;
 use crate::{Detector, Error, Input, Interrupt, Result, Span, Status, Verdict};
 
 /// What a [`Scanner`] does beside testing whole documents.
@@ -43,7 +43,7 @@ pub struct Scanned {
     /// For each sampled document, its content hash and each decoy key's log10 p. A p-value that is
     /// plainly above both 0.01 and the false-positive rate is given as 1.
     pub decoys: Vec<(u64, [f64; DECOYS])>,
-    /// For each key, the units of all documents: 63 bits of a keyed hash, and 1 for green.
+    /// For each key, the units of all documents, as entries for a [`Pool`](super::Pool).
     pub units: Vec<Vec<u64>>,
 }
 
@@ -167,16 +167,13 @@ impl Batch<'_> {
             let evidence = detector.weigh(units, self.interrupt)?;
             let is_first = content.is_none();
             let content = *content.get_or_insert_with(|| xxh3_64(bytemuck::cast_slice(&units.ids)));
-            let (verdict, spans) = self.judge(detector, document, units, evidence)?;
+            let (verdict, spans) = self.judge(detector, document, units, &evidence)?;
             if is_first && verdict.status != Status::TooShort {
-                self.try_decoys(content, units, evidence, detector.fpr());
+                self.try_decoys(content, units, &evidence, detector);
             }
             if self.scanner.options.pool {
-                let identity = |(seed, token, green): (u64, u32, u8)| {
-                    let unit = u128::from(seed) << 64 | u128::from(token);
-                    xxh3_64_with_seed(&unit.to_le_bytes(), self.pool_salt) << 1 | u64::from(green)
-                };
-                self.scanned.units[*key].extend(units.coins().map(identity));
+                let table = detector.key().band_table();
+                pool::extend(&mut self.scanned.units[*key], units, table, self.pool_salt);
             }
             let rank = |verdict: &Verdict| (verdict.status as u8, verdict.log10_p, -verdict.z);
             if !best
@@ -199,7 +196,7 @@ impl Batch<'_> {
         detector: &Detector,
         document: Input<'_>,
         units: &Units,
-        evidence: Evidence,
+        evidence: &Evidence,
     ) -> Result<(Verdict, Vec<Span>)> {
         let keys = self.scanner.detectors.len() as f64;
         if !self.scanner.options.spans {
@@ -217,16 +214,15 @@ impl Batch<'_> {
         Ok((judge(evidence.ln_p().min(passage_ln_p)), spans))
     }
 
-    fn try_decoys(&mut self, content: u64, units: &Units, real: Evidence, fpr: f64) {
+    fn try_decoys(&mut self, content: u64, units: &Units, real: &Evidence, detector: &Detector) {
         if content.checked_rem(self.decoy_interval) != Some(0) {
             return;
         }
-        let log10_p = |decoy: Evidence| match binomial_z(decoy.score, decoy.scored, decoy.gamma) {
-            ..1.5 if fpr <= 0.01 => 0.0,
-            _ => decoy.ln_p() / LN_10,
+        let log10_p = |score: u32| match real.null.z(score.into()) {
+            ..1.5 if detector.fpr() <= 0.01 => 0.0,
+            _ => real.null.ln_tail(score.into()) / LN_10,
         };
-        self.scanned
-            .decoys
-            .push((content, self.scanner.decoys.weigh(units, real).map(log10_p)));
+        let scores = self.scanner.decoys.scores(units, detector.key());
+        self.scanned.decoys.push((content, scores.map(log10_p)));
     }
 }

@@ -1,13 +1,5 @@
 use std::f64::consts::TAU;
 
-/// The standard score of `k` successes in `n` trials of probability `p`; 0 for no trials.
-pub fn binomial_z(k: u64, n: u64, p: f64) -> f64 {
-    if n == 0 {
-        return 0.0;
-    }
-    (k as f64 - p * n as f64) / (n as f64 * p * (1.0 - p)).sqrt()
-}
-
 /// ln P(X >= k) for X ~ Binomial(n, p), where 0 < p < 1.
 pub fn binomial_ln_tail(k: u64, n: u64, p: f64) -> f64 {
     if k == 0 {
@@ -105,6 +97,5 @@ mod tests {
     fn impossible_and_empty_counts() {
         assert_eq!(binomial_ln_tail(4, 3, 0.5), f64::NEG_INFINITY);
         assert_eq!(binomial_ln_tail(0, 0, 0.5), 0.0);
-        assert_eq!(binomial_z(0, 0, 0.5), 0.0);
     }
 }

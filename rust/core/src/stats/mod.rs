@@ -1,7 +1,10 @@
 //! Tail probabilities, in log space so that strong evidence never rounds to zero.
 
 mod binomial;
+mod law;
+mod null;
 mod passages;
 
-pub use binomial::{binomial_ln_tail, binomial_z};
+pub use binomial::binomial_ln_tail;
+pub use null::Null;
 pub(crate) use passages::PassageSearch;

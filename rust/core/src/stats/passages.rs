@@ -12,7 +12,7 @@ const STRENGTHS: [f64; 4] = [0.12, 0.26, 0.46, 0.72];
 pub(crate) struct PassageSearch<'a> {
     /// 1 for each position that counts.
     counted: &'a [u8],
-    /// 1 for each position that counts and is green.
+    /// 1 for each green position.
     green: &'a [u8],
     /// What an uncounted, a red and a green position add to each guess's log-likelihood ratio.
     steps: [[f64; 4]; 3],
@@ -41,7 +41,15 @@ impl<'a> PassageSearch<'a> {
         let flags = self.counted[positions.clone()]
             .iter()
             .zip(&self.green[positions]);
-        flags.map(|(counted, green)| &self.steps[usize::from(counted + green)])
+        flags.map(|(counted, green)| &self.steps[usize::from(counted + (counted & green))])
+    }
+
+    /// How many of `positions` count and are green, and how many count.
+    pub(crate) fn counts(&self, positions: Range<usize>) -> (u64, u64) {
+        let counted = positions.filter(|&at| self.counted[at] == 1);
+        counted.fold((0, 0), |(green, all), at| {
+            (green + u64::from(self.green[at]), all + 1)
+        })
     }
 
     /// ln p of the best stretch within `positions`, corrected for searching the whole sequence.

@@ -18,19 +18,21 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
+/// The content of a file of at most `limit` bytes. `what` names it if it is larger.
+pub(crate) fn read_bytes(path: &Path, what: &'static str, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(size) if size <= limit => Ok(bytes),
+        Ok(_) => Err(Error::TooLarge { what, limit }.in_file(path)),
+        Err(error) => Err(Error::Io(error).in_file(path)),
+    }
+}
+
 /// The text of a file of at most `limit` bytes. `what` names it if it is larger.
 pub fn read_file(path: &Path, what: &'static str, limit: usize) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?
-            .take(limit as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        if bytes.len() > limit {
-            return Err(Error::TooLarge { what, limit });
-        }
-        Ok(decode(&bytes)?.into_owned())
-    };
-    read().map_err(|error| error.in_file(path))
+    let bytes = read_bytes(path, what, limit)?;
+    let text = decode(&bytes).map_err(|error| error.in_file(path))?;
+    Ok(text.into_owned())
 }
 
 /// Appends the token ids written in `list`, with commas, spaces or brackets around them.

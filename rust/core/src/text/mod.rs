@@ -5,6 +5,7 @@ mod normalize;
 mod offsets;
 mod tokenizer;
 
+pub(crate) use decode::read_bytes;
 pub use decode::{decode, parse_ids, read_file};
 pub use normalize::Normalizer;
 pub use tokenizer::{Tokenizer, TokenizerFile};

@@ -12,13 +12,14 @@ const TOKEN_BITS: u32 = 21;
 
 /// The cipher's widest backend encrypts this many blocks at once, and any fewer one by one.
 const CIPHER_WIDTH: usize = 64;
-const BATCH: usize = 4 * CIPHER_WIDTH;
+pub(crate) const BATCH: usize = 4 * CIPHER_WIDTH;
 
 /// Keeps the cipher's inputs for different jobs apart.
 #[derive(Clone, Copy)]
-enum Purpose {
+pub(crate) enum Purpose {
     Colour = 0,
     Chain = 1,
+    Band = 2,
 }
 
 #[derive(Clone, PartialEq)]
@@ -45,7 +46,7 @@ impl Native {
 
     /// Encrypts one block for each (seed, value) pair, up to [`BATCH`] of them.
     #[inline(always)]
-    fn encrypt(
+    pub(crate) fn encrypt(
         &self,
         purpose: Purpose,
         inputs: impl ExactSizeIterator<Item = (u64, u32)>,
@@ -89,8 +90,6 @@ impl Scheme for Native {
             }
         }
     }
-
-    fn keep_keyed(&self, _: &[u64], _: &mut [u8]) {}
 
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let mut blocks = [[0; 16]; BATCH];
