@@ -7,12 +7,14 @@ import platform
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import wmrs
 from numpy.typing import NDArray
+from scipy import stats
 
 GPT2 = "openai-community/gpt2"
 
@@ -23,12 +25,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def read_texts(paths: Sequence[Path]) -> list[str]:
-    texts: list[str] = []
+def read_records(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = []
     for path in paths:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
-            texts += (json.loads(line)["text"] for line in lines)
-    return texts
+            records += map(json.loads, lines)
+    return records
+
+
+def read_texts(paths: Sequence[Path]) -> list[str]:
+    return [record["text"] for record in read_records(paths)]
 
 
 def id_rows(texts: Sequence[str], tokenizer: str, length: int) -> NDArray[np.int64]:
@@ -41,14 +47,40 @@ def id_rows(texts: Sequence[str], tokenizer: str, length: int) -> NDArray[np.int
     return np.array(rows, np.int64)
 
 
-def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
-    """The median time of `work`."""
-    times = []
-    for _ in range(repeats):
+def seconds_in_turns(jobs: Sequence[Callable[[], Any]], repeats: int) -> list[float]:
+    """The median time of each job. Taking turns spreads the machine's noise evenly."""
+    times = np.empty((repeats, len(jobs)))
+    for turn, job in np.ndindex(times.shape):
         started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+        jobs[job]()
+        times[turn, job] = time.perf_counter() - started
+    return [*map(float, np.median(times, 0))]
+
+
+def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
+    return seconds_in_turns([work], repeats)[0]
+
+
+def false_positive_cell(rates: NDArray[np.float64], level: float) -> str:
+    """The mean of the keys' rates over the nominal one, with its 99.9% interval."""
+    margin = stats.t.ppf(0.9995, len(rates) - 1) * stats.sem(rates)
+    verdict = " **above**" if rates.mean() - margin > level else ""
+    return f"{rates.mean() / level:.2f} ± {margin / level:.2f}{verdict}"
+
+
+@cache
+def _gpt2() -> tuple[Any, Any]:
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(GPT2, dtype="bfloat16")
+    return model.requires_grad_(False), AutoTokenizer.from_pretrained(GPT2)
+
+
+def log_perplexity(texts: Sequence[str]) -> list[float]:
+    """GPT-2's mean loss on each text, in nats a token."""
+    model, tokenizer = _gpt2()
+    rows = (tokenizer(tokenizer.bos_token + it, return_tensors="pt").input_ids for it in texts)
+    return [model(ids, labels=ids).loss.item() for ids in rows]
 
 
 @dataclass

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import wmrs
-from common import GPT2, id_rows, parser, read_texts
+from common import GPT2, false_positive_cell, id_rows, parser, read_texts
 from numpy.typing import NDArray
-from scipy import stats
 
 LEVELS = (1e-2, 1e-3, 1e-4)
 PAD = 50256
@@ -35,12 +34,6 @@ def batches(rows: NDArray[np.int64], count: int) -> dict[str, NDArray[np.int64]]
     }
 
 
-def cell(rates: NDArray[np.float64], level: float) -> str:
-    margin = stats.t.ppf(0.9995, len(rates) - 1) * stats.sem(rates)
-    verdict = " **above**" if rates.mean() - margin > level else ""
-    return f"{rates.mean() / level:.2f} ± {margin / level:.2f}{verdict}"
-
-
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--keys", type=int, default=100)
@@ -64,7 +57,7 @@ def main() -> None:
                 rates[kind].append([np.mean(p_values <= level) for level in LEVELS])
         for kind, by_key in rates.items():
             columns = np.array(by_key).T
-            cells = " | ".join(map(cell, columns, LEVELS))
+            cells = " | ".join(map(false_positive_cell, columns, LEVELS))
             print(f"| {name} | {kind} | {cells} | {columns[0].max() / LEVELS[0]:.1f} |", flush=True)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 import wmrs
-from common import parser, read_texts
-from false_positives import LEVELS, cell
+from common import false_positive_cell, parser, read_texts
+from false_positives import LEVELS
 from wmrs.embed.generation import Generator
 from wmrs.scan import Scorer
 
@@ -66,7 +66,7 @@ def false_positives(hosts: list[list[int]], pairs: int) -> None:
         by_key = np.array(list(pool.map(rates, range(-(-pairs // len(hosts))))))
     print(f"{len(by_key)} keys x {len(hosts)} human texts; rate / nominal at {LEVELS}")
     for name, columns in [("any span", by_key.T[:3]), ("status with spans", by_key.T[3:])]:
-        print(f"| {name} | {' | '.join(map(cell, columns, LEVELS))} |")
+        print(f"| {name} | {' | '.join(map(false_positive_cell, columns, LEVELS))} |")
 
 
 def main() -> None:

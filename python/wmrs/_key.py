@@ -78,7 +78,7 @@ class Key:
         return cls(native)
 
     def save(self, path: Source) -> None:
-        """Writes the key with mode 0600, and the files that it pins beside it. Never replaces a key."""
+        """Writes the key with mode 0600, and its pinned files beside it. Never replaces a key."""
         self._native.save(_path(path))
 
     def to_dict(self, *, secret: bool = False) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from wmrs import Error, __version__
-from wmrs.cli import calibrate, detect, generate, keygen, merge, scan
+from wmrs.cli import calibrate, detect, generate, keygen, merge, scan, train
 
-_COMMANDS = (keygen, generate, detect, scan, merge, calibrate)
+_COMMANDS = (keygen, generate, detect, scan, merge, calibrate, train)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -68,14 +68,21 @@ def detector_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return given(arguments, "fpr", "z_threshold", "count", "normalizer")
 
 
-def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
+def add_text_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Returns the group that it adds."""
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URLs; - is stdin"
     )
-    add = parser.add_argument_group("reading").add_argument
+    group = parser.add_argument_group("reading")
+    add = group.add_argument
     formats = ["jsonl", "csv", "tsv", "wet", "text", "parquet", "arrow"]
     add("--format", choices=formats, help="default: by each file's name, or jsonl for stdin")
-    add("--text-field", metavar="NAME", help="default: text; a.b is nested; may hold token ids")
+    add("--text-field", metavar="NAME", help="default: text; a.b is nested")
+    return group
+
+
+def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
+    add = add_text_arguments(parser).add_argument
     add("--ids", action="store_true", help="strings in that field spell token ids, as in CSV")
     add("--threads", type=positive, help="default: all cores")
 

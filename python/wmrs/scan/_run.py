@@ -1,6 +1,5 @@
 """A scan from start to summary."""
 
-import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
