@@ -5,6 +5,7 @@ import gzip
 import json
 import platform
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -31,6 +32,11 @@ def read_records(paths: Sequence[Path]) -> list[dict[str, Any]]:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
             records += map(json.loads, lines)
     return records
+
+
+def source_hash(record: dict[str, Any]) -> int:
+    """The same for all pieces of one source, by which documents are split into sets."""
+    return zlib.crc32(record.get("source", record["text"]).partition("#")[0].encode())
 
 
 def read_texts(paths: Sequence[Path]) -> list[str]:

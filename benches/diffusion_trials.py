@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 import transformers
 import wmrs
-from common import log_perplexity, read_records
+from common import log_perplexity, read_records, source_hash
 from wmrs._models import decode
 from wmrs.diffusion import Denoiser, Sampler, Tilt, _drafts
 from wmrs.diffusion._drafts import Draft
@@ -53,8 +52,7 @@ class Bench:
         """Only news is held out, by source: 30% for development and 30% for the test."""
 
         def split_of(record: dict[str, Any]) -> str:
-            source, kind = record.get("source", record["text"]), record.get("kind", "news")
-            tenth = zlib.crc32(source.partition("#")[0].encode()) % 10
+            kind, tenth = record.get("kind", "news"), source_hash(record) % 10
             if kind == "news" and tenth >= 4:
                 return "dev" if tenth < 7 else "test"
             return "train" if kind in _TRAINING_KINDS else "unused"

@@ -7,7 +7,7 @@ from wmrs import _core
 from wmrs._core import Error
 from wmrs._documents import Document, document
 from wmrs._key import Key, native_key
-from wmrs._results import Explanation, Results, Span, Token, Verdict
+from wmrs._results import Baseline, Explanation, Results, Span, Token, Verdict
 
 
 class Detector:
@@ -23,6 +23,7 @@ class Detector:
         normalizer: Replaces the key's: "none", or any of "default", "unwrap", "unicode",
             "homoglyphs" and "truecase", joined by commas.
         cache_bytes: The most memory to spend on remembering a peer scheme's green lists.
+        baseline: For a `lexical` key, word counts to use in place of its lexicon's.
     """
 
     def __init__(
@@ -35,7 +36,13 @@ class Detector:
         z_threshold: float | None = None,
         normalizer: str | None = None,
         cache_bytes: int = _core.DEFAULT_CACHE_BYTES,
+        baseline: Baseline | None = None,
     ) -> None:
+        lexicon = getattr(key, "lexicon_sha256", None)
+        if baseline is not None and getattr(baseline, "lexicon_sha256", "") != lexicon:
+            raise Error(
+                "the baseline must come from `wmrs.lexical.baseline`, for the key's lexicon"
+            )
         self._key = key
         self._options: dict[str, Any] = {
             "fpr": fpr,
@@ -46,12 +53,14 @@ class Detector:
             "cache_bytes": cache_bytes,
         }
         try:
-            self._native = _core.Detector(native_key(key), **self._options)
+            counts = baseline.counts if baseline else None
+            self._native = _core.Detector(native_key(key), **self._options, baseline=counts)
         except (TypeError, ValueError, OverflowError) as error:
             raise Error(
                 "`fpr` and `z_threshold` are numbers, `count` and `normalizer` are text, `threads` "
                 f"is a whole number from 1 and `cache_bytes` one from 0 ({error})"
             ) from None
+        self._options |= {"baseline": baseline} if baseline else {}
 
     @property
     def key(self) -> Key:

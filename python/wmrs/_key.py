@@ -35,7 +35,7 @@ class Key:
     """The secret, and every setting that marking and detection must agree on.
 
     Make one with `generate`, `load` or `from_dict`. Each field but the secret is an attribute.
-    A pickled key holds its secret, its tokenizer and any band table.
+    A pickled key holds its secret, its tokenizer and any band table or lexicon.
     """
 
     def __init__(self, native: _core.Key) -> None:
@@ -108,6 +108,11 @@ def _unpickle(fields: str, attachment: bytes, tokenizer_json: str | None) -> Key
     if tokenizer_json is not None:
         native = native.with_tokenizer(_core.TokenizerFile(tokenizer_json))
     return Key(native)
+
+
+def key_from_parts(fields: Mapping[str, Any], attachment: bytes) -> Key:
+    """The key with these fields, and this content for the file that they name."""
+    return Key(_core.Key.from_parts(_as_json(fields), attachment))
 
 
 def native_key(key: Key) -> _core.Key:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -97,3 +97,11 @@ class Explanation:
     verdict: Verdict
     tokens: list[Token]
     spans: list[Span]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """How often each word of a lexicon occurs in unmarked text; see `wmrs.lexical.baseline`."""
+
+    counts: list[int] = field(repr=False)
+    lexicon_sha256: str

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from wmrs import Error, __version__
-from wmrs.cli import calibrate, detect, generate, keygen, merge, scan, train
+from wmrs.cli import calibrate, commit, detect, generate, keygen, mark, merge, scan, train
 
-_COMMANDS = (keygen, generate, detect, scan, merge, calibrate, train)
+_COMMANDS = (keygen, generate, mark, detect, scan, merge, calibrate, train, commit)
 
 
 def _parser() -> argparse.ArgumentParser:

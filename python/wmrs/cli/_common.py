@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wmrs import Detector, Error, Key, _core
+from wmrs._formats import FORMATS
 
 if TYPE_CHECKING:
     from wmrs.scan import Summary
@@ -26,14 +27,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def read_text(name: str) -> str:
-    """The text of a file, or of stdin for "-"."""
+def read_bytes(name: str) -> bytes:
+    """The content of a file, or of stdin for "-"."""
     with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
         content = file.read(_core.MAX_DOCUMENT_SIZE + 1)
+    if len(content) > _core.MAX_DOCUMENT_SIZE:
+        raise Error(f"it is over the limit of {_core.MAX_DOCUMENT_SIZE >> 20} MiB")
+    return content
+
+
+def read_text(name: str) -> str:
     try:
-        if len(content) > _core.MAX_DOCUMENT_SIZE:
-            raise Error(f"it is over the limit of {_core.MAX_DOCUMENT_SIZE >> 20} MiB")
-        return _core.decode(content)
+        return _core.decode(read_bytes(name))
     except Error as error:
         raise Error(f"{'stdin' if name == '-' else name}: {error}") from None
 
@@ -54,29 +59,38 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         "--normalizer",
         help="none, or any of default, unwrap, unicode, homoglyphs and truecase, joined by commas",
     )
+    baseline = "for a lexical key: your own unmarked outputs, read as `scan` reads; can be repeated"
+    group.add_argument("--baseline", metavar="INPUT", action="append", help=baseline)
+    tau = "for a lexical key: the paper's threshold for the hit rate, shown for comparison"
+    group.add_argument("--tau", type=float, help=tau)
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of the named options that the user set."""
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def detector_options(arguments: argparse.Namespace) -> dict[str, Any]:
+def detector_options(arguments: argparse.Namespace, key: Key) -> dict[str, Any]:
     if arguments.count not in (None, "distinct"):
         note = f"wmrs: --count {arguments.count} reproduces other tools; its p-values are not valid"
         print(note, file=sys.stderr)
-    return given(arguments, "fpr", "z_threshold", "count", "normalizer")
+    options = given(arguments, "fpr", "z_threshold", "count", "normalizer")
+    if arguments.baseline:
+        from wmrs import lexical, scan
+
+        texts = scan.read_texts(arguments.baseline, **given(arguments, "text_field"))
+        options["baseline"] = lexical.baseline(key, texts)
+    return options
 
 
-def add_text_arguments(parser: argparse.ArgumentParser) -> Any:
+def add_text_arguments(parser: argparse.ArgumentParser, stdin: str = "jsonl") -> Any:
     """Returns the group that it adds."""
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URLs; - is stdin"
     )
     group = parser.add_argument_group("reading")
     add = group.add_argument
-    formats = ["jsonl", "csv", "tsv", "wet", "text", "parquet", "arrow"]
-    add("--format", choices=formats, help="default: by each file's name, or jsonl for stdin")
+    add("--format", choices=FORMATS, help=f"default: by each file's name, or {stdin} for stdin")
     add("--text-field", metavar="NAME", help="default: text; a.b is nested")
     return group
 

@@ -9,6 +9,7 @@ import argparse
 import json
 import sys
 
+from wmrs._display import aligned
 from wmrs.cli._common import INCOMPLETE, add_corpus_arguments, corpus_options, load_for_scanning
 
 
@@ -32,9 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(result.to_dict()))
     else:
-        rows = result.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        print(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), sep="\n")
+        print(*aligned(result.table()), sep="\n")
         print(result.conclusion())
     if plot:
         result.plot(plot)

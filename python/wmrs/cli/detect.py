@@ -13,9 +13,10 @@ import sys
 from dataclasses import asdict
 from itertools import groupby
 
-from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core
+from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core, lexical
 from wmrs._display import format_p, printable
 from wmrs.cli._common import add_detector_arguments, detector_options, read_text
+from wmrs.lexical._evidence import GROUPS_SHOWN
 
 _MEANINGS = {
     "watermarked": "this text carries the key's mark",
@@ -25,6 +26,7 @@ _MEANINGS = {
 # Green is underlined too, for readers who cannot tell it from red.
 _COLOURED = {1: "\x1b[4;32m{}\x1b[0m", 0: "\x1b[31m{}\x1b[0m", None: "\x1b[2m{}\x1b[0m"}
 _BRACKETED = {1: "[{}]", 0: "{}", None: "{{{}}}"}
+_BETWEEN = -1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,15 +51,23 @@ def _read(name: str, as_ids: bool) -> str | list[int]:
         raise Error(f"{name}: {error}") from None
 
 
-def _painted(document: str | list[int], explanation: Explanation, colour: bool) -> str:
+def _painted(
+    document: str | list[int], explanation: Explanation, colour: bool, is_sparse: bool
+) -> str:
+    """`is_sparse` says that the tokens are only some of the text's words."""
     pieces, shown = [], 0
     for token in explanation.tokens:
         piece = f"{token.id} "
         if isinstance(document, str):
+            if is_sparse:
+                pieces.append((_BETWEEN, document[shown : token.start].replace("\r", "")))
+                shown = token.start or 0
             piece, shown = document[shown : token.end], max(shown, token.end or 0)
         pieces.append((token.score if token.counted else None, piece.replace("\r", "")))
 
-    styles = _COLOURED if colour else _BRACKETED
+    if is_sparse:
+        pieces.append((_BETWEEN, str(document[shown:])))
+    styles = (_COLOURED if colour else _BRACKETED) | {_BETWEEN: "{}"}
     runs = groupby((piece for piece in pieces if piece[1]), key=lambda piece: piece[0])
     text = "".join(
         styles[score].format(printable("".join(piece for _, piece in run))) for score, run in runs
@@ -79,7 +89,6 @@ def _passage(span: Span) -> str:
 
 def _summary(verdict: Verdict, gamma: float) -> str:
     return (
-        f"{verdict.status}: {_MEANINGS[verdict.status]}\n"
         f"p = {format_p(verdict.log10_p)}, z = {verdict.z:.2f}; "
         f"{verdict.score} of {verdict.scored} scored tokens are green, "
         f"and chance gives {gamma * verdict.scored:.0f}"
@@ -87,21 +96,34 @@ def _summary(verdict: Verdict, gamma: float) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    detector = Detector(Key.load(arguments.key), **detector_options(arguments))
+    key = Key.load(arguments.key)
+    detector = Detector(key, **detector_options(arguments, key))
     document = _read(arguments.file, arguments.ids)
     prompt = _read(arguments.prompt, arguments.ids) if arguments.prompt else None
     explanation = detector.explain(document, prompt=prompt) if arguments.explain else None
-    verdict = explanation.verdict if explanation else detector.detect(document, prompt=prompt)
+    evidence = None
+    if key.scheme == "lexical":
+        evidence = lexical.evidence(detector, [document], tau=arguments.tau)  # type: ignore[list-item]
+    found = explanation or evidence
+    verdict = found.verdict if found else detector.detect(document, prompt=prompt)
 
     if arguments.json:
         details = asdict(explanation) if explanation else {}
         details.pop("verdict", None)
-        print(json.dumps(verdict.to_dict() | details))
+        print(json.dumps((evidence or verdict).to_dict() | details))
         return
     if explanation:
         wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         colour = wanted if arguments.color == "auto" else arguments.color == "always"
-        sys.stdout.buffer.write(f"{_painted(document, explanation, colour)}\n".encode())
-    print(_summary(verdict, detector.key.gamma))
+        sys.stdout.buffer.write(
+            f"{_painted(document, explanation, colour, bool(evidence))}\n".encode()
+        )
+    print(f"{verdict.status}: {_MEANINGS[verdict.status]}")
+    if evidence:
+        print(
+            *evidence.findings(), *evidence.table(None if explanation else GROUPS_SHOWN), sep="\n"
+        )
+    else:
+        print(_summary(verdict, key.gamma))
     for span in explanation.spans if explanation else ():
         print(_passage(span))

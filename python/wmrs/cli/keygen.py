@@ -3,6 +3,7 @@
 examples:
   wmrs keygen --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -o key.toml
   wmrs keygen --tokenizer FacebookAI/roberta-base --bands bands.safetensors -o key.toml
+  wmrs keygen --scheme lexical -o key.toml
   wmrs keygen --from-config my-model/generation_config.json --gpu A100 -o key.toml
   wmrs keygen --scheme kgw_extended --tokenizer openai-community/gpt2 --device cpu \\
       --secret-file secret.txt -o key.toml
@@ -11,10 +12,11 @@ examples:
 import argparse
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wmrs import Error, Key, _core, _model_files, peers
+from wmrs import Error, Key, _core, _model_files, lexical, peers
 from wmrs.cli._common import given, positive, read_text
 
 _PLAIN_FIELDS = (
@@ -25,6 +27,11 @@ _PLAIN_FIELDS = (
     "normalizer",
     "bands",
     "band_count",
+    "lexicon",
+    "language",
+    "mode",
+    "spellings",
+    "synonyms",
     "device",
     "gpu_threads",
     "torch_version",
@@ -34,7 +41,7 @@ _PLAIN_FIELDS = (
     "select_green_tokens",
 )
 
-_COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors"}
+_COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors", "lexicon": "lexicon.tsv"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +57,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for a diffusion model (--scheme bands)").add_argument
     add("--bands", metavar="FILE", help="a table from `wmrs train bands`, copied and pinned")
     add("--band-count", type=int, choices=[2, 4, 8], help="without a table; default: 4")
+
+    add = parser.add_argument_group("for finished text (--scheme lexical)").add_argument
+    add("--lexicon", metavar="FILE", help="one group of words a line; default: built-in English")
+    add("--language", help="that file's, such as en or es")
+    add("--mode", choices=["group", "context"], help="context keys each choice on the word before")
+    add("--spellings", action="store_true", default=None, help="also mix US and UK spellings")
+    add("--no-synonyms", action="store_false", default=None, dest="synonyms", help="only those")
+    add("--corpus", metavar="INPUT", action="append", help="unmarked text to count the words in")
+    add("--text-field", metavar="NAME", help="the corpus's; default: text")
+    add("--wordnet", metavar="FOLDER", help="group the corpus's adjectives as He et al. do")
+    add("--groups", type=positive, help="with --wordnet; default: 64")
+    add("--group-size", type=positive, help="with --wordnet, the paper's M + 1; default: 3")
 
     add = parser.add_argument_group("another tool's watermark").add_argument
     add("--from-config", metavar="FILE", help="import a transformers generation_config.json")
@@ -89,6 +108,8 @@ def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
         fields = {"scheme": "kgw_simple", "secret": peers.PUBLIC_SECRET}
         model = arguments.model or arguments.tokenizer
         return fields | (peers.model_fields(model) if model and not arguments.vocab_size else {})
+    if given(arguments, "lexicon", "wordnet", "spellings"):
+        return {"scheme": arguments.scheme or "lexical"}
     return {"scheme": arguments.scheme or ("bands" if arguments.bands else "greenlist")}
 
 
@@ -120,21 +141,44 @@ def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
     return peers.complete(fields, model)
 
 
+def _counted_key(arguments: argparse.Namespace, fields: dict[str, Any]) -> Key:
+    """A lexical key that is made with a corpus."""
+    if fields["scheme"] != "lexical" or not arguments.corpus:
+        raise Error("--wordnet needs --corpus, and that needs --scheme lexical")
+    if arguments.wordnet and arguments.lexicon:
+        raise Error("--wordnet and --lexicon exclude each other")
+    from wmrs.scan import read_texts
+
+    def texts() -> Iterator[str]:
+        return read_texts(arguments.corpus, **given(arguments, "text_field"))
+
+    if arguments.wordnet:
+        sizes = given(arguments, "groups") | {"synonyms": (arguments.group_size or 3) - 1}
+        groups = lexical.wordnet_groups(texts(), arguments.wordnet, **sizes)
+        fields = fields | {"lexicon": groups, "language": "en"}
+    return lexical.generate_key(corpus=texts(), **fields)
+
+
 def run(arguments: argparse.Namespace) -> None:
     if Path(arguments.output).exists():
         raise Error(
             f"{arguments.output} exists, and a key is never overwritten; choose another name"
         )
     fields = _fields(arguments)
-    key = Key.from_dict(fields) if "secret" in fields else Key.generate(**fields)
+    if given(arguments, "groups", "group_size") and not arguments.wordnet:
+        raise Error("--groups and --group-size need --wordnet")
+    if arguments.corpus or arguments.wordnet:
+        key = _counted_key(arguments, fields)
+    else:
+        key = Key.from_dict(fields) if "secret" in fields else Key.generate(**fields)
     key.save(arguments.output)
 
     origin = "the given" if "secret" in fields else "a new"
     notes = [f"Wrote {arguments.output}: {key.scheme} key {key.id}, with {origin} secret."]
     stem, suffixes = Path(arguments.output).stem, _COPIES.items()
-    if copies := [f"{stem}.{suffix}" for field, suffix in suffixes if field in fields]:
+    if copies := [f"{stem}.{suffix}" for field, suffix in suffixes if hasattr(key, field)]:
         notes.append(f"Keep {' and '.join(copies)} beside it, and back them all up.")
-    if "tokenizer" not in fields:
+    if "tokenizer" not in fields and key.scheme != "lexical":
         notes.append("It has no tokenizer, so it reads only token ids.")
     if fields.get("secret") in (peers.PUBLIC_SECRET, peers.DLM_KGW_SECRET):
         notes.append("This secret is public: anyone can forge or remove its mark.")

@@ -60,9 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
         columns=[name.strip() for names in arguments.columns for name in names.split(",") if name],
         **_common.given(arguments, "output", "output_format", "id_field", "only_flagged"),
         **_common.given(arguments, "keep", "drop", "unreadable", "overwrite"),
-        **_common.given(arguments, "spans", "pool", "shard", "engine", "address"),
+        **_common.given(arguments, "spans", "pool", "tau", "shard", "engine", "address"),
         **_common.corpus_options(arguments),
-        **_common.detector_options(arguments),
+        **_common.detector_options(arguments, keys[0]),
         **_common.summary_options(arguments),
     )
     is_result = not (arguments.output or arguments.keep or arguments.drop)

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--width", type=positive, help="default: 256 on the CPU, otherwise 1024")
     add("--layers", type=positive, help="default: 2 on the CPU, otherwise 4")
     add("--epochs", type=positive, help="default: 6")
-    add("--learning-rate", type=float, help="default: 3e-4")
+    add("--learning-rate", type=float, help="default: 1e-3 up to width 256, otherwise 3e-4")
 
 
 def run(arguments: argparse.Namespace) -> None:

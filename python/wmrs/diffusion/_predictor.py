@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from wmrs import Error
+from wmrs.diffusion._canvas import REACH
 from wmrs.diffusion._denoiser import Denoiser
 from wmrs.diffusion._foresight import WINDOW, WINDOW_REACH, Question
 
@@ -76,24 +77,38 @@ class Predictor(nn.Module):
                 for _ in range(layers)
             )
         )
-        self.residual = nn.Linear(width, size)
-        nn.init.zeros_(self.residual.weight)
-        nn.init.zeros_(self.residual.bias)
+        # How much of the candidate each position is given from the start: half with each step away.
+        distances = (torch.arange(WINDOW) - WINDOW_REACH).abs()[:, None].expand(-1, width)
+        self.reach = nn.Parameter(torch.where(distances <= REACH, 0.5**distances, 0))
+        self.residual, self.gates = nn.Linear(width, size), nn.Linear(width, 3)
+        for parameter in (*self.residual.parameters(), *self.gates.parameters()):
+            nn.init.zeros_(parameter)
         nn.init.normal_(self.kind.weight, std=0.1)
         self.to(denoiser.device)
 
     def predict(self, inputs: Inputs) -> Tensor:
         """(n, candidates, WINDOW, size)"""
-        dtype = self.position.dtype
-        states = _normalised(inputs.states.to(dtype)) * (inputs.kinds != OUTSIDE)[..., None]
-        window = self.state(states) + self.position + self.kind(inputs.kinds)
-        embedded = self.denoiser.model.get_input_embeddings().weight.detach()[inputs.ids]
+        assert self.denoiser.head is not None
+        dtype, layers = (
+            self.position.dtype,
+            (self.denoiser.model.get_input_embeddings(), self.denoiser.head),
+        )
+        as_input, as_output = (layer.weight.detach()[inputs.ids].to(dtype) for layer in layers)
+        states = inputs.states.to(dtype)
+        window = self.state(_normalised(states) * (inputs.kinds != OUTSIDE)[..., None])
+        window = window + self.position + self.kind(inputs.kinds)
         surprise = inputs.chances.clamp(min=1e-9).log()[..., None].to(dtype) / 8
-        centre = self.token(_normalised(embedded.to(dtype))) + self.surprise(surprise)
-        is_centre = (inputs.kinds == CENTRE)[:, None, :, None]
-        placed = window[:, None] + is_centre * centre[:, :, None]
-        mixed = self.blocks(placed.flatten(0, 1)).view_as(placed)
-        residual: Tensor = self.residual(_normalised(mixed))
+        candidates = self.token(_normalised(as_input)) + self.surprise(surprise)
+        placed = window[:, None] + self.reach * candidates[:, :, None]
+        mixed = _normalised(self.blocks(placed.flatten(0, 1)).view_as(placed))
+
+        # Three changes that a narrow network cannot spell out: to be more or less sure, and to
+        # move towards or away from the candidate, and from the beliefs at its position.
+        own, token, centre = (self.gates(mixed) / 4).split(1, -1)
+        residual: Tensor = (
+            self.residual(mixed) + own * states[:, None] + token * as_output[:, :, None]
+        )
+        residual = residual + centre * states[:, None, None, WINDOW_REACH]
         return inputs.states[:, None] + residual.to(inputs.states.dtype)
 
     def forward(self, question: Question) -> Tensor:

@@ -53,6 +53,10 @@ class Chunk(Protocol):
         """One for each piece that can be copied."""
         ...
 
+    def marked(self, marker: _core.LexicalMarker) -> Iterator[Excerpt]:
+        """As `excerpts` of all records, with their texts marked."""
+        ...
+
 
 class Selection(NamedTuple):
     """What is read of each file."""

@@ -65,6 +65,18 @@ class TableChunk:
                 self._kind, cast(self._batch.take(numbers(np.flatnonzero(chosen))), self._schema)
             )
 
+    def marked(self, marker: _core.LexicalMarker) -> Iterator[Excerpt]:
+        if (batch := self._batch) is None:
+            return
+        name = root_name(batch.schema.names, self._selection.text_field)
+        texts = batch[name].to_pylist()
+        if not all(isinstance(text, str | None) for text in texts):
+            raise Error(f"only a top-level column of strings can be marked, and `{name}` is none")
+        column = pa.array((text and marker.mark(text) for text in texts), batch[name].type)
+        index = batch.schema.get_field_index(name)
+        batch = batch.set_column(index, batch.schema.field(index), column)
+        yield Excerpt(self._kind, cast(batch, self._schema))
+
 
 def _source(file: InputFile) -> Any:
     return pa.OSFile(file.path) if file.filesystem is None else file.open()

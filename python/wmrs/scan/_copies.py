@@ -12,9 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wmrs import Error
+from wmrs._formats import codec_of, format_of
 from wmrs.scan import _tables
 from wmrs.scan._chunks import Chunk, Excerpt
-from wmrs.scan._inputs import STDIN, InputFile, codec_of, format_of
+from wmrs.scan._inputs import STDIN, InputFile
 from wmrs.scan._journal import Journal, is_stream
 from wmrs.scan._scorer import ERROR, NOT_DETECTED, TOO_SHORT, WATERMARKED
 from wmrs.scan._splits import Split
@@ -90,11 +91,11 @@ class CopyPlan(NamedTuple):
                 is_empty
                 and (piece.is_damaged or self.name == "unreadable" or file.format == "text")
             ):
-                additions.append(_addition(excerpt, file, self.target(file)))
+                additions.append(addition_of(excerpt, file, self.target(file)))
         return additions
 
 
-def _addition(excerpt: Excerpt, file: InputFile, target: Path) -> Addition:
+def addition_of(excerpt: Excerpt, file: InputFile, target: Path) -> Addition:
     header, records = excerpt
     if isinstance(records, pa.RecordBatch):
         shape = str(records.schema.remove_metadata())

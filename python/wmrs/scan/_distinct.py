@@ -1,8 +1,9 @@
-"""Exact sets of 64-bit hashes, in bounded memory: past it, they are split by hash on disk."""
+"""Sets and lists of 64-bit hashes, in bounded memory: past it, they go to the disk."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ _BITS = 4
 _PARTS = 1 << _BITS
 # Joining, sorting and thinning hold about this many copies at once.
 _COPIES = 3
+_LIST_BLOCK = 1 << 20
 
 
 def _unique(arrays: Sequence[Hashes]) -> Hashes:
@@ -81,3 +83,33 @@ class DistinctSet:
         else:
             self.spill()
             yield from stored_hashes([self._folder], self._memory_bytes)
+
+
+def listed_hashes(folders: Sequence[Path]) -> Iterator[Hashes]:
+    """All that the lists in `folders` have written."""
+    for path in filter(Path.exists, (folder / "all" for folder in folders)):
+        for start in range(0, path.stat().st_size, 8 * _LIST_BLOCK):
+            yield np.fromfile(path, "<u8", _LIST_BLOCK, offset=start)
+
+
+class HashList:
+    """As a `DistinctSet`, but every repeat counts."""
+
+    def __init__(self, journal: Journal, folder: Path, _memory_bytes: int) -> None:
+        self._journal, self._folder = journal, folder
+
+    def add(self, hashes: Hashes) -> None:
+        if len(hashes):
+            self._journal.append(self._folder / "all", hashes.astype("<u8", copy=False).data)
+
+    def spill(self) -> None:
+        """It holds nothing back."""
+
+    def __iter__(self) -> Iterator[Hashes]:
+        return listed_hashes([self._folder] if self._folder / "all" in self._journal else [])
+
+
+def is_list(settings: dict[str, Any], name: str) -> bool:
+    """Whether a scan's hashes of this name are the sites of a lexical key."""
+    kind, _, number = name.partition("-")
+    return kind == "units" and "lexical" in settings["keys"][int(number)]

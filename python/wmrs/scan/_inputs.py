@@ -10,20 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wmrs import Error
+from wmrs._formats import COLUMNAR, FORMATS, format_of
 from wmrs.scan import _remote
 
-FORMATS = {
-    "jsonl": ("jsonl", "ndjson", "json"),
-    "csv": ("csv",),
-    "tsv": ("tsv", "tab"),
-    "wet": ("wet",),
-    "text": ("txt", "text", "md", "rst"),
-    "parquet": ("parquet", "pq"),
-    "arrow": ("arrow", "arrows", "feather", "ipc"),
-}
-COLUMNAR = ("parquet", "arrow")
-_BY_EXTENSION = {extension: name for name, all in FORMATS.items() for extension in all}
-_CODECS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
 STDIN = "-"
 
 
@@ -44,17 +33,6 @@ class InputFile(NamedTuple):
         # Unbuffered, since a thread that waits inside a buffered stdin would block the exit.
         is_stdin = self.path == STDIN
         return open(0 if is_stdin else self.path, "rb", buffering=0, closefd=not is_stdin)
-
-
-def codec_of(name: str) -> str | None:
-    return _CODECS.get(name.rpartition(".")[2].lower())
-
-
-def format_of(name: str) -> str | None:
-    stem, dot, extension = name.rpartition(".")
-    if extension.lower() in _CODECS:
-        _, dot, extension = stem.rpartition(".")
-    return _BY_EXTENSION.get(extension.lower()) if dot else None
 
 
 class Listing(NamedTuple):

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from wmrs import Error
+from wmrs import Error, Key
 from wmrs.scan import _report
-from wmrs.scan._distinct import Hashes, stored_hashes
+from wmrs.scan._distinct import Hashes, is_list, listed_hashes, stored_hashes
 from wmrs.scan._outputs import PathLike, local_path, page_path
 from wmrs.scan._resume import differences
 from wmrs.scan._run import POOL_BYTES
+from wmrs.scan._scorer import Scorer
 from wmrs.scan._state import State
 from wmrs.scan._summary import Summary, summarize
 from wmrs.scan._totals import Totals
@@ -25,11 +26,15 @@ def _states(output: Path) -> list[State]:
 def merge(
     outputs: Iterable[PathLike],
     *,
+    keys: Iterable[Key] = (),
     report: PathLike | None = None,
     fdr: float = 0.01,
     pool_bytes: int = POOL_BYTES,
 ) -> Summary:
-    """The summary that one scan of the whole corpus gives, from the outputs of all its shards."""
+    """The summary that one scan of the whole corpus gives, from the outputs of all its shards.
+
+    A pool under a lexical key needs the scan's `keys`.
+    """
     states = [
         state for output in dict.fromkeys(map(local_path, outputs)) for state in _states(output)
     ]
@@ -54,10 +59,20 @@ def merge(
         found = ", ".join(f"{index}/{count}" for index, count in shards)
         raise Error(f"every shard from 0/{count} on is needed once, and these are {found}")
 
-    def hashes(name: str) -> Iterator[Hashes]:
-        return stored_hashes([state.work / name for state in states], pool_bytes)
+    settings, by_id = scans[0]["settings"], {key.id: key for key in keys}
+    ordered = [by_id[entry["id"]] for entry in settings["keys"] if entry["id"] in by_id]
+    if by_id and not (ordered and Scorer(ordered)._native.keys_check() == settings["keys_check"]):
+        raise Error("these are not all the keys of the scan, as they were then")
 
-    summary = summarize(scans[0]["settings"], totals, hashes)
+    def hashes(name: str) -> Iterator[Hashes]:
+        folders = [state.work / name for state in states]
+        return (
+            listed_hashes(folders)
+            if is_list(settings, name)
+            else stored_hashes(folders, pool_bytes)
+        )
+
+    summary = summarize(settings, totals, hashes, ordered)
     if report is not None:
         _report.write(page_path(report), summary, fdr)
     return summary

@@ -7,8 +7,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from wmrs import Error, _html
+from wmrs._formats import format_of
 from wmrs.scan._copies import CopyPlan
-from wmrs.scan._inputs import STDIN, InputFile, format_of
+from wmrs.scan._inputs import STDIN, InputFile
 from wmrs.scan._journal import is_stream
 from wmrs.scan._rows import RowsPlan
 from wmrs.scan._state import State, held

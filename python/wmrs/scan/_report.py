@@ -4,6 +4,7 @@ from pathlib import Path
 
 from wmrs import _html
 from wmrs._display import format_p
+from wmrs.lexical._evidence import TABLE_HEADER, Evidence
 from wmrs.scan._journal import replacing
 from wmrs.scan._summary import Summary, levels_and_counts
 
@@ -36,7 +37,7 @@ def write(path: Path, summary: Summary, fdr: float) -> None:
     ]
     errors = [(it["file"], it["row"], it["error"]) for it in summary.first_errors]
     sections = [
-        *map(_html.paragraph, summary.findings(fdr)),
+        *map(_html.paragraph, summary.findings(fdr, with_table=False)),
         _html.heading("P-values against chance"),
         _html.paragraph(
             "Unmarked text stays on or under the dashed line. Marked text lifts its left end."
@@ -47,6 +48,9 @@ def write(path: Path, summary: Summary, fdr: float) -> None:
         _html.heading("Strongest documents"),
         _html.table(("Id", "File", "Row", "p", "z", "Scored", "Key"), strongest),
     ]
+    if summary.pooled and "groups" in summary.pooled:
+        rows = Evidence.from_dict(summary.pooled).rows()
+        sections += [_html.heading("Evidence by word group"), _html.table(TABLE_HEADER, rows)]
     if errors:
         sections += [_html.heading("First errors"), _html.table(("File", "Row", "Cause"), errors)]
     with replacing(path) as file:

@@ -1,10 +1,11 @@
 """Decides whether a scan goes on, starts again or is refused."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wmrs import Error
+from wmrs import Detector, Error
 from wmrs.scan._inputs import Listing
 from wmrs.scan._job import Job
 from wmrs.scan._journal import was_replaced
@@ -14,15 +15,20 @@ from wmrs.scan._state import State
 _IN_WORDS = {"keys": "the key or its threshold", "keys_check": "the key", "inputs": "the input"}
 
 
+def _key_settings(detector: Detector) -> dict[str, Any]:
+    key = detector.key
+    settings = {"id": key.id, "gamma": getattr(key, "gamma", None), "fpr": detector.fpr}
+    if key.scheme == "lexical":
+        baseline = detector._options.get("baseline")
+        return settings | {"lexical": {"baseline": baseline and asdict(baseline)}}
+    return settings | ({"has_table": True} if hasattr(key, "bands") else {})
+
+
 def settings_of(job: Job, listing: Listing, outputs: Outputs) -> dict[str, Any]:
     """What must be the same for one run to go on from another."""
     scorer = job.scorer
     return {
-        "keys": [
-            {"id": it.key.id, "gamma": it.key.gamma, "fpr": it.fpr}
-            | ({"has_table": True} if "bands" in it.key.to_dict() else {})
-            for it in scorer.detectors
-        ],
+        "keys": [*map(_key_settings, scorer.detectors)],
         "keys_check": scorer._native.keys_check(),
         "inputs": listing.fingerprint(),
         "skipped_files": len(listing.skipped),

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from wmrs import Error, _core
 from wmrs._arrow import JSON, nulls_of, numbers, packed, strings, text_buffers, to_numpy
+from wmrs._formats import codec_of, format_of
 from wmrs.scan import _tables
 from wmrs.scan._copies import compressed
-from wmrs.scan._inputs import codec_of, format_of
 from wmrs.scan._journal import Journal, is_stream
 
 FORMATS = ("jsonl", "csv", "parquet")

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from wmrs import Error, Key
+from wmrs.lexical._evidence import check_tau
 from wmrs.scan import _report, _resume, _splits, _threads
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import CopyPlan
@@ -43,6 +44,7 @@ def scan(
     spans: bool = False,
     pool: bool = False,
     pool_bytes: int = POOL_BYTES,
+    tau: float | None = None,
     shard: tuple[int, int] | None = None,
     overwrite: bool = False,
     engine: str = "local",
@@ -57,6 +59,7 @@ def scan(
     """
     index, count = shard or (0, 1)
     _check_options(index, count, fdr, pool_bytes, engine, address)
+    check_tau(tau)
     index %= count
     tag = f"shard-{index:05}-of-{count:05}-" if shard else ""
     scorer = Scorer(keys, text_field=text_field, spans=spans, _pool=pool, **options)
@@ -86,6 +89,7 @@ def scan(
             "only_flagged": only_flagged,
             "shard": shard and [index, count],
             "by_file": by_file,
+            "tau": tau,
         }
         existing = list(
             dict.fromkeys([*outputs.files(plans, files), *_resume.left_over(saved, outputs)])
@@ -99,7 +103,7 @@ def scan(
                 sink.checkpoint()
                 splits = _splits.plan(files, sink.file, sink.offset)
                 _drain(_outcomes(job, splits, engine, address), sink, files, progress)
-                summary = asdict(sink.finish(keep_sets=shard is not None))
+                summary = asdict(sink.finish(scorer.keys, keep_sets=shard is not None))
             saved = {"settings": settings, "summary": summary, "totals": asdict(sink.totals)}
             state.write(saved | {"made": _resume.stamps(outputs.files(plans, files))})
             sink.journal.committed()

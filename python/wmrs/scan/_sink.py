@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wmrs import Key
 from wmrs._arrow import labels, numbers
 from wmrs.scan._copies import Copy, CopyPlan
-from wmrs.scan._distinct import DistinctSet
+from wmrs.scan._distinct import DistinctSet, HashList, is_list
 from wmrs.scan._inputs import InputFile
 from wmrs.scan._job import Outcome
 from wmrs.scan._journal import Journal
@@ -46,9 +47,10 @@ class Sink:
         keys = len(self._settings["keys"]) * self._settings["pool"]
         sizes = {"documents": SET_BYTES, "decoys": SET_BYTES}
         sizes |= {f"units-{key}": pool_bytes // keys for key in range(keys)}
-        self._sets = {
-            name: DistinctSet(journal, state.work / name, size) for name, size in sizes.items()
-        }
+        self._sets: dict[str, DistinctSet | HashList] = {}
+        for name, size in sizes.items():
+            kind = HashList if is_list(self._settings, name) else DistinctSet
+            self._sets[name] = kind(journal, state.work / name, size)
 
     def add(self, outcome: Outcome) -> None:
         if outcome.pieces[0].number < self.file:
@@ -101,14 +103,14 @@ class Sink:
         """Records how each output starts, by which a later run knows it for this scan's own."""
         self._state.write(self._committed | {"heads": self.journal.heads})
 
-    def finish(self, keep_sets: bool) -> Summary:
+    def finish(self, keys: Sequence[Key], keep_sets: bool) -> Summary:
         """Completes the outputs. With `keep_sets`, their hashes stay on disk for a merge."""
         for each in self._sets.values() if keep_sets else ():
             each.spill()
         self.journal.sync()
         for writer in filter(None, (self._rows, *self._copies.values())):
             writer.finish()
-        return summarize(self._settings, self.totals, self._sets.__getitem__)
+        return summarize(self._settings, self.totals, self._sets.__getitem__, keys)
 
 
 def _assemble(outcome: Outcome, place: dict[str, pa.Array]) -> pa.RecordBatch:

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wmrs import _core
+from wmrs._formats import COLUMNAR
 from wmrs.scan import _columnar
-from wmrs.scan._inputs import COLUMNAR, InputFile
+from wmrs.scan._inputs import InputFile
 
 SPLIT_BYTES = 16 << 20
 _PACK_BYTES = 2 << 20

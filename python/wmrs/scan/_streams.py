@@ -41,6 +41,9 @@ class StreamChunk:
     def excerpts(self, chosen: NDArray[np.bool_]) -> Iterator[Excerpt]:
         return map(Excerpt._make, self._native.records(chosen))
 
+    def marked(self, marker: _core.LexicalMarker) -> Iterator[Excerpt]:
+        return map(Excerpt._make, self._native.marked_records(self._selection.text_field, marker))
+
 
 def read(split: Split, selection: Selection) -> Iterator[StreamChunk]:
     sources = [

@@ -1,16 +1,16 @@
 """What a scan found, set against what chance would have found."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs import Error, Verdict, _core
-from wmrs._display import format_count, format_p, printable
-from wmrs.scan import _tallies
+from wmrs import Error, Key, _core
+from wmrs._display import format_count, printable
+from wmrs.scan import _pools, _tallies
 from wmrs.scan._distinct import Hashes
 from wmrs.scan._scorer import TOO_SHORT, WATERMARKED
 from wmrs.scan._totals import Totals
@@ -41,7 +41,7 @@ class Summary:
     decoys: dict[str, Any] | None
     """The same figure as measured with keys that marked nothing, on a sample."""
     pooled: dict[str, Any] | None
-    """With `pool`: the `Verdict` of the whole corpus, and its `key`."""
+    """With `pool`: the `Verdict` or lexical `Evidence` of the whole corpus, and its `key`."""
     files: list[dict[str, Any]]
     """The files with the most flagged documents."""
     strongest: list[dict[str, Any]]
@@ -74,8 +74,8 @@ class Summary:
         control = {"fdr": fdr, "fdr_cutoff": cutoff, "fdr_discoveries": discoveries}
         return {"format": 1, **asdict(self), **control}
 
-    def findings(self, fdr: float = 0.01) -> list[str]:
-        """The summary in sentences."""
+    def findings(self, fdr: float = 0.01, *, with_table: bool = True) -> list[str]:
+        """The summary in sentences, and the lines of a lexical pool's table."""
         lines = [
             f"{self.documents:,} documents, {self.distinct:,} distinct, "
             f"{self.distinct - self.distinct_tested:,} of those too short to test.",
@@ -97,12 +97,7 @@ class Summary:
         if self.decoys:
             lines += _decoy_findings(self.decoys)
         if self.pooled:
-            lines.append(
-                "Pooled, under key {key}: {status}, p = {p}, z = {z:.2f}; "
-                "{score:,} of {scored:,} distinct units are green.".format(
-                    p=format_p(self.pooled["log10_p"]), **self.pooled
-                )
-            )
+            lines += _pools.findings(self.pooled, with_table)
         if self.skipped_files:
             lines.append(
                 f"{self.skipped_files:,} files were skipped: their names show no known format."
@@ -160,27 +155,19 @@ def _decoy_check(counts: NDArray[np.int64]) -> dict[str, Any] | None:
     }
 
 
-def _pooled(settings: dict[str, Any], hashes: Callable[[str], Iterable[Hashes]]) -> dict[str, Any]:
-    verdicts = []
-    for number, key in enumerate(settings["keys"]):
-        pool = _core.Pool(key["gamma"], key.get("has_table", False))
-        for block in hashes(f"units-{number}"):
-            pool.add(block)
-        verdict = pool.verdict(len(settings["keys"]), key["fpr"], settings["z_threshold"])
-        verdicts.append(Verdict(*verdict).to_dict() | {"key": key["id"]})
-    return min(verdicts, key=lambda verdict: (verdict["log10_p"], -verdict["z"]))
-
-
 def summarize(
-    settings: dict[str, Any], totals: Totals, hashes: Callable[[str], Iterable[Hashes]]
+    settings: dict[str, Any],
+    totals: Totals,
+    hashes: Callable[[str], Iterable[Hashes]],
+    keys: Sequence[Key],
 ) -> Summary:
     """`hashes` gives the blocks of one of the scan's sets, by name."""
     counts = _tallies.histogram(hashes("documents"), _tallies.DOCUMENT_SHAPE)
     tested = counts[:TOO_SHORT].sum(axis=0)
-    keys, least_z = settings["keys"], settings["z_threshold"]
-    fpr = sum(key["fpr"] for key in keys) / len(keys)
+    entries, least_z = settings["keys"], settings["z_threshold"]
+    fpr = sum(key["fpr"] for key in entries) / len(entries)
     if least_z is not None:
-        fpr = min(len(keys) * math.erfc(least_z / math.sqrt(2)) / 2, 1)
+        fpr = min(len(entries) * math.erfc(least_z / math.sqrt(2)) / 2, 1)
     names = ("flagged", "errors", "documents")
     return Summary(
         documents=totals.documents,
@@ -188,14 +175,14 @@ def summarize(
         damaged_files=totals.damaged_files,
         skipped_files=settings["skipped_files"],
         flagged=totals.flagged,
-        flagged_by_key={key["id"]: totals.flagged_by_key.get(key["id"], 0) for key in keys},
+        flagged_by_key={key["id"]: totals.flagged_by_key.get(key["id"], 0) for key in entries},
         distinct=int(counts.sum()),
         distinct_tested=int(tested.sum()),
         distinct_flagged=int(counts[WATERMARKED].sum()),
         fpr=fpr,
         expected_by_chance=fpr * int(tested.sum()),
         decoys=_decoy_check(_tallies.histogram(hashes("decoys"), _tallies.DECOY_SHAPE)),
-        pooled=_pooled(settings, hashes) if settings["pool"] else None,
+        pooled=_pools.pooled(settings, keys, hashes) if settings["pool"] else None,
         files=[
             {"file": name, **dict(zip(names, it, strict=True))} for name, it in totals.top_files()
         ],

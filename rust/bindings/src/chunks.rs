@@ -11,6 +11,7 @@ use wmrs::scan::{Bytes, Chunk, ChunkReader, Fields, Source};
 use crate::call::{brief, error};
 use crate::detector::Column;
 use crate::inputs::Documents;
+use crate::lexical::PyLexicalMarker;
 use crate::rows::{TextBuffers, text_buffers};
 
 /// An exception from a Python file. The core would report it as a damaged file and go on, but it
@@ -111,7 +112,7 @@ impl PyChunkReader {
     }
 }
 
-type Excerpt<'a> = (&'a [u8], Vec<&'a [u8]>);
+type Excerpt<'a, Record = &'a [u8]> = (&'a [u8], Vec<Record>);
 type PieceFields = (usize, usize, u64, Option<u64>, u64, bool);
 type Parsed<'py> = (Documents, Vec<TextBuffers<'py>>, Vec<(usize, String)>);
 
@@ -175,6 +176,21 @@ impl PyChunk {
             .filter_map(|(index, document)| Some((index, document.err()?.into())))
             .collect();
         Ok((Documents::parsed(table), carried, faults))
+    }
+
+    /// For each piece, its header and its records with the field `text` marked.
+    fn marked_records(
+        &self,
+        py: Python<'_>,
+        text: &str,
+        marker: &PyLexicalMarker,
+    ) -> PyResult<Vec<Excerpt<'_, Vec<u8>>>> {
+        let pieces = self.0.pieces.iter();
+        brief(py, || {
+            Ok(pieces
+                .map(|it| (it.header(), it.marked_records(text, &marker.0)))
+                .collect())
+        })
     }
 
     /// For each piece, its header and those of its records that are `chosen`.

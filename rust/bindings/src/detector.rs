@@ -78,6 +78,7 @@ pub(crate) struct PyDetector(pub(crate) std::sync::Arc<Detector>);
 #[pymethods]
 impl PyDetector {
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         key: &Bound<'_, PyKey>,
         fpr: Option<f64>,
@@ -86,6 +87,7 @@ impl PyDetector {
         z_threshold: Option<f64>,
         normalizer: Option<&str>,
         cache_bytes: usize,
+        baseline: Option<Vec<u64>>,
     ) -> PyResult<Self> {
         let count = count
             .parse()
@@ -98,6 +100,7 @@ impl PyDetector {
             normalizer,
             threads,
             cache_bytes,
+            baseline,
         };
         let (py, key) = (key.py(), &key.get().0);
         brief(py, || Ok(Self(Detector::new(key, options)?.into())))

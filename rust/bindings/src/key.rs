@@ -58,6 +58,10 @@ impl PyKey {
         self.0.attachment()
     }
 
+    fn lexicon_with_counts(&self, counts: Vec<u64>) -> PyResult<String> {
+        self.0.lexicon_with_counts(&counts).map_err(error)
+    }
+
     fn unresolved_tokenizer(&self) -> Option<&str> {
         self.0.unresolved_tokenizer()
     }

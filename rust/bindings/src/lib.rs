@@ -7,6 +7,7 @@ mod diffusion;
 mod functions;
 mod inputs;
 mod key;
+mod lexical;
 mod marker;
 mod rows;
 mod scanner;
@@ -31,6 +32,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<diffusion::PyRewarder>()?;
     module.add_class::<diffusion::PyWritten>()?;
     module.add_class::<scanner::PyPool>()?;
+    module.add_class::<lexical::PyLexicalMarker>()?;
+    module.add_class::<lexical::PyMarkingStream>()?;
+    module.add_class::<lexical::PyTally>()?;
     module.add_class::<chunks::PyChunk>()?;
     module.add_class::<chunks::PyChunkReader>()?;
     module.add_class::<scanner::PyScanner>()?;

@@ -24,7 +24,7 @@ pub(crate) fn rows<'a, T: numpy::Element>(
 impl PyMarker {
     #[new]
     fn new(py: Python<'_>, key: &PyKey) -> PyResult<Self> {
-        brief(py, || Ok(Self(Marker::new(&key.0))))
+        brief(py, || Marker::new(&key.0).map(Self))
     }
 
     fn candidates(&self) -> Option<usize> {

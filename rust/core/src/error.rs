@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 /// The result of anything in this crate that can fail.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Every failure. No message holds a secret or a document's text.
 #[derive(Debug, thiserror::Error)]

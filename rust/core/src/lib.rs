@@ -8,7 +8,7 @@
 //! let key = Key::generate("vocab_size = 1000".parse()?)?;
 //!
 //! // A stand-in for a language model: it always takes the first unused green token.
-//! let marker = Marker::new(&key);
+//! let marker = Marker::new(&key)?;
 //! let mut ids = vec![1_i64, 2];
 //! let mut mask = [0_u8; 1000 / 8];
 //! while ids.len() < 50 {
@@ -27,6 +27,7 @@ pub mod bands;
 mod detect;
 mod error;
 mod key;
+pub mod lexical;
 pub mod limits;
 mod mark;
 mod parallel;

@@ -15,7 +15,7 @@ pub const MAX_BARREN_BYTES: usize = 512 << 20;
 /// The largest key file, in bytes.
 pub const MAX_KEY_BYTES: usize = 1 << 20;
 
-/// The largest band table, in bytes.
+/// The largest band table or lexicon, in bytes.
 pub const MAX_ATTACHMENT_BYTES: usize = 16 << 20;
 
 /// The largest `tokenizer.json`, in bytes.

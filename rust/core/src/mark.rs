@@ -19,9 +19,9 @@ pub struct Marker {
 
 impl Marker {
     /// A marker for `key`.
-    pub fn new(key: &Key) -> Self {
+    pub fn new(key: &Key) -> Result<Self> {
         // A list takes microseconds beside the model's milliseconds, so none is cached.
-        let scheme = schemes::build(key, 0);
+        let scheme = schemes::build(key, 0)?;
         let (candidates, shortest_history) = match key.keying() {
             Keying::Peer(peer) if peer.dialect == Dialect::Selfhash => {
                 (Some(40), peer.context_width)
@@ -29,12 +29,12 @@ impl Marker {
             Keying::Peer(peer) if peer.self_salt => (Some(41), scheme.context()),
             _ => (None, scheme.context()),
         };
-        Self {
+        Ok(Self {
             key: key.clone(),
             scheme,
             candidates,
             shortest_history,
-        }
+        })
     }
 
     /// `Some(n)` if each token seeds its own list. There is then no [`mask`](Self::mask): pass
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn bias_follows_the_mask_on_every_instruction_set() {
-        let marker = Marker::new(&Key::generate("delta = 1.5".parse().unwrap()).unwrap());
+        let marker = Marker::new(&Key::generate("delta = 1.5".parse().unwrap()).unwrap()).unwrap();
         for width in [1, 15, 16, 17, 32, 1003] {
             let logits: Vec<f32> = (0..width).map(|id| id as f32).collect();
             let mut bits = vec![0; 126];

@@ -26,7 +26,7 @@ impl Rewarder {
         }
         Ok(Self {
             key: key.clone(),
-            scheme: schemes::build(key, 0),
+            scheme: schemes::build(key, 0)?,
         })
     }
 

@@ -33,7 +33,7 @@ def fidelity(
     batch_size: int = 8,
     seed: int = 0,
 ) -> dict[str, Tensor]:
-    """Sums of squares at each contested commit: of the neighbours' terms under `exact`, and of
+    """Sums of squares at each contested commit before a gap: of the neighbours' terms under `exact`, and of
     the error in them under `current` and each of `sources`. The terms are centred over the
     candidates. R² is 1 less a source's sum over that of `exact`."""
     squares: dict[str, list[Tensor]] = defaultdict(list)
@@ -45,8 +45,8 @@ def fidelity(
             foreseen = None if answer is None else question.beliefs(answer, REACH, TARGET_GUESSES)
             place = question.canvas, question.rows, question.positions
             found = scores.following(*place, question.candidates.ids, foreseen)
-            # A gap two places before is in neither neighbour's unit, so every source is right.
-            found = found[question.gaps(REACH)[:, 1:].any(1)]
+            # Only before a gap do both terms rest on guesses; elsewhere every source has one right.
+            found = found[question.gaps(1)[:, -1]]
             return found - found.mean(1, keepdim=True)
 
         answer = exact(question)

@@ -132,7 +132,7 @@ def train_foresight(
     width: int | None = None,
     layers: int | None = None,
     epochs: int = 6,
-    learning_rate: float = 3e-4,
+    learning_rate: float | None = None,
     task: str | None = None,
     length: int = 32,
     prompts: int = 2000,
@@ -148,13 +148,14 @@ def train_foresight(
     on the CPU, and otherwise 4 of 1024.
     """
     denoiser, on_cpu = sampler.denoiser, sampler.denoiser.device.type == "cpu"
+    width, layers = width or (256 if on_cpu else 1024), layers or (2 if on_cpu else 4)
+    learning_rate = learning_rate or (1e-3 if width <= 256 else 3e-4)
     if epochs < 1 or not 0 < learning_rate < 1:
         raise Error("training needs an epoch, and a learning rate between 0 and 1")
     checkpoint = Checkpoint(output, seed, overwrite)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(checkpoint.seed("start") % 2**64)
-        sizes = width or (256 if on_cpu else 1024), layers or (2 if on_cpu else 4)
-        predictor = Predictor(denoiser, *sizes)
+        predictor = Predictor(denoiser, width, layers)
     drafts = prompts_of(denoiser, texts, task, length, prompts, checkpoint.seed("prompts"))
     record = partial(examples, sampler, batch_size)
     held_out = collect(sampler, drafts.held_out, record, checkpoint, "held out", progress)

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::units::Units;
-use super::{Detector, Input, Span, Verdict};
+use super::{Detector, Input, Method, Span, Verdict};
+use crate::schemes::Scheme;
 use crate::text::decode;
 use crate::{Interrupt, Result};
 
@@ -27,7 +28,7 @@ pub enum Role {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ExplainedToken {
-    /// The token's id.
+    /// The token's id; under a `lexical` key, whose tokens are its sites, the group's index.
     pub id: u32,
     /// Its characters (not bytes) in the text as given, before normalising. `None` for ids.
     pub chars: Option<Range<usize>>,
@@ -57,6 +58,10 @@ impl Detector {
         prompt: Option<Input<'_>>,
         interrupt: &Interrupt,
     ) -> Result<Explanation> {
+        let scheme = match &self.method {
+            Method::Tokens(scheme) => &**scheme,
+            Method::Words(words) => return self.explain_words(words, input),
+        };
         if let Input::Bytes(bytes) = input {
             return self.explain(Input::Text(&decode(bytes)?), prompt, interrupt);
         }
@@ -75,13 +80,13 @@ impl Detector {
                 .collect();
 
             units.green = vec![1; units.counted.len()];
-            units.colour(&*self.scheme, interrupt)?;
+            units.colour(scheme, interrupt)?;
             for (window, token) in tokens[units.first - units.prompt_len..]
                 .iter_mut()
                 .enumerate()
             {
                 token.green = Some(units.green[window] == 1);
-                token.role = self.role(units, window);
+                token.role = self.role(scheme, units, window);
             }
 
             if let Input::Text(text) = input {
@@ -99,16 +104,15 @@ impl Detector {
         })
     }
 
-    fn role(&self, units: &Units, window: usize) -> Role {
+    fn role(&self, scheme: &dyn Scheme, units: &Units, window: usize) -> Role {
         let (last, mut is_keyed) = (units.first + window, [1]);
-        self.scheme
-            .keep_keyed(&units.seeds[window..=window], &mut is_keyed);
+        scheme.keep_keyed(&units.seeds[window..=window], &mut is_keyed);
         if units.counted[window] == 1 {
             Role::Counted
         } else if self
             .key
             .vocabulary()
-            .has_special(&units.ids[last - self.scheme.lead()..=last])
+            .has_special(&units.ids[last - scheme.lead()..=last])
         {
             Role::Special
         } else if is_keyed == [0] {

@@ -3,6 +3,7 @@
 mod contexts;
 mod distinct;
 mod explain;
+mod lexical;
 mod spans;
 mod units;
 mod verdict;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use prefetch_index::prefetch_index;
 
 pub use self::explain::{ExplainedToken, Explanation, Role};
+pub(crate) use self::lexical::{Words, text_of};
 pub use self::spans::Span;
 pub use self::units::Count;
 pub(crate) use self::units::Units;
@@ -84,6 +86,8 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     /// The most memory to spend on remembering a peer scheme's green lists.
     pub cache_bytes: usize,
+    /// For a `lexical` key, what [`Detector::baseline`] counted, in place of the lexicon's counts.
+    pub baseline: Option<Vec<u64>>,
 }
 
 impl Default for Options {
@@ -95,14 +99,20 @@ impl Default for Options {
             normalizer: None,
             threads: None,
             cache_bytes: DEFAULT_CACHE_BYTES,
+            baseline: None,
         }
     }
+}
+
+pub(crate) enum Method {
+    Tokens(Box<dyn Scheme>),
+    Words(Words),
 }
 
 /// Tests documents for one key's watermark. Threads can share it, and its cache with it.
 pub struct Detector {
     key: Key,
-    scheme: Box<dyn Scheme>,
+    pub(crate) method: Method,
     normalizer: Normalizer,
     pub(crate) threshold: Threshold,
     fpr: f64,
@@ -134,9 +144,17 @@ impl Detector {
         let threads = options
             .threads
             .or_else(|| std::thread::available_parallelism().ok());
+        let method = match key.require_lexical() {
+            Ok(_) if options.count != Count::Distinct => {
+                return Err(Error::Invalid("a lexical key has no other `count`".into()));
+            }
+            Ok(lexical) => Method::Words(Words::new(lexical.clone(), options.baseline.as_deref())?),
+            Err(not_lexical) if options.baseline.is_some() => return Err(not_lexical),
+            Err(_) => Method::Tokens(schemes::build(key, options.cache_bytes)?),
+        };
         Ok(Self {
             key: key.clone(),
-            scheme: schemes::build(key, options.cache_bytes),
+            method,
             normalizer: options
                 .normalizer
                 .unwrap_or_else(|| key.normalizer().clone()),
@@ -172,6 +190,12 @@ impl Detector {
         prompt: Option<Input<'_>>,
         interrupt: &Interrupt,
     ) -> Result<Verdict> {
+        if let Method::Words(_) = self.method {
+            interrupt.check()?;
+            return self
+                .weigh_words(input)
+                .map(|evidence| self.verdict(evidence));
+        }
         Units::with(|units| {
             self.read(input, prompt, units)?;
             self.weigh(units, interrupt)
@@ -185,9 +209,17 @@ impl Detector {
         inputs: &[Input<'_>],
         interrupt: &Interrupt,
     ) -> Result<Vec<Verdict>> {
-        if inputs.iter().any(Input::is_text) {
+        if self.scheme().is_ok() && inputs.iter().any(Input::is_text) {
             self.key.tokenizer()?;
         }
+        self.map_batch(inputs, |input| self.detect(input, None, interrupt))
+    }
+
+    fn map_batch<T: Send>(
+        &self,
+        inputs: &[Input<'_>],
+        work: impl Fn(Input<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let (mut starts, mut size) = (vec![0], 0);
         for (index, input) in inputs.iter().enumerate() {
             if size >= JOB_SIZE {
@@ -198,9 +230,9 @@ impl Detector {
         }
         starts.push(inputs.len());
         let jobs = parallel::try_map(starts.len() - 1, self.threads, |job| {
-            let detect = |index: usize| {
+            let work_on = |index: usize| {
                 inputs.get(index + 1).inspect(|next| next.prefetch());
-                match self.detect(inputs[index], None, interrupt) {
+                match work(inputs[index]) {
                     Err(Error::Interrupted) => Err(Error::Interrupted),
                     other => other.map_err(|cause| Error::Document {
                         index,
@@ -209,14 +241,24 @@ impl Detector {
                 }
             };
             (starts[job]..starts[job + 1])
-                .map(detect)
+                .map(work_on)
                 .collect::<Result<Vec<_>>>()
         })?;
-        Ok(jobs.concat())
+        Ok(jobs.into_iter().flatten().collect())
+    }
+
+    pub(crate) fn scheme(&self) -> Result<&dyn Scheme> {
+        match &self.method {
+            Method::Tokens(scheme) => Ok(&**scheme),
+            Method::Words(_) => Err(Error::Invalid(
+                "a lexical key reads words, and has no tokens or passages".into(),
+            )),
+        }
     }
 
     /// The ids that the detector reads in `input`.
     pub fn ids(&self, input: Input<'_>) -> Result<Vec<u32>> {
+        self.scheme()?;
         let mut ids = Vec::new();
         self.append_ids(input, &mut ids)?;
         Ok(ids)
@@ -243,6 +285,7 @@ impl Detector {
     /// Whether `other` reads the same ids in `input`.
     pub(crate) fn reads_like(&self, other: &Self, input: Input<'_>) -> bool {
         input.is_text()
+            && self.scheme().is_ok() == other.scheme().is_ok()
             && self.key.shares_tokenizer(&other.key)
             && self.normalizer == other.normalizer
     }
@@ -264,14 +307,15 @@ impl Detector {
 
     /// Counts the green tokens among the ids that were [read](Self::read).
     pub(crate) fn weigh(&self, units: &mut Units, interrupt: &Interrupt) -> Result<Evidence> {
-        units.select(&self.key, &*self.scheme, self.count);
+        units.select(&self.key, self.scheme()?, self.count);
         units.green.clone_from(&units.counted);
-        units.colour(&*self.scheme, interrupt)?;
+        units.colour(self.scheme()?, interrupt)?;
         let sum =
             |flags: &[u8]| vectorized!(_ => flags.iter().map(|&flag| u32::from(flag)).sum::<u32>());
-        let scored = sum(&units.counted).into();
+        let (score, scored) = (sum(&units.green).into(), sum(&units.counted).into());
         Ok(Evidence {
-            score: sum(&units.green).into(),
+            statistic: score,
+            score,
             scored,
             null: units.null(&self.key, scored),
         })
@@ -284,7 +328,7 @@ impl Detector {
     /// The characters of `text` behind each of the `ids` that were read in it.
     fn offsets(&self, text: &str, ids: &[u32]) -> Result<Vec<Range<usize>>> {
         let tokenizer = self.key.tokenizer()?;
-        let (normalized, origins) = self.normalizer.trace(text, tokenizer)?;
+        let (normalized, origins) = self.normalizer.trace(text, Some(tokenizer))?;
         let mut offsets = tokenizer.offsets(&normalized, ids);
         if let Some(origins) = origins {
             offsets

@@ -47,11 +47,11 @@ impl Detector {
         };
 
         let first = units.first - units.prompt_len;
-        let mut previous_end = 0;
+        let (context, mut previous_end) = (self.scheme()?.context(), 0);
         let span = |windows: Range<usize>| {
             // The first window's context was written with the passage, or it would not be green.
             let start = (first + windows.start)
-                .saturating_sub(self.scheme.context())
+                .saturating_sub(context)
                 .max(previous_end);
             previous_end = first + windows.end;
             let (score, scored) = search.counts(windows.clone());

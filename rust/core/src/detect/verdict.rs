@@ -61,6 +61,8 @@ pub enum Threshold {
 /// What one key finds in one document.
 #[derive(Debug)]
 pub(crate) struct Evidence {
+    /// What `null` is the law of: the green count, or a sum of lexical scores.
+    pub(crate) statistic: u64,
     pub(crate) score: u64,
     pub(crate) scored: u64,
     pub(crate) null: Null,
@@ -68,19 +70,20 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     pub(crate) fn ln_p(&self) -> f64 {
-        self.null.ln_tail(self.score)
+        self.null.ln_tail(self.statistic)
     }
 
     /// The verdict for `ln_p`, the best result of as many tests as `tries`.
     pub(crate) fn judge(&self, ln_p: f64, tries: f64, threshold: Threshold) -> Verdict {
         let Self {
+            statistic,
             score,
             scored,
             ref null,
         } = *self;
         // Adding zero turns -0 into 0.
         let corrected = |ln_p: f64| (ln_p + tries.ln()).min(0.0) + 0.0;
-        let (ln_p, z) = (corrected(ln_p), null.z(score));
+        let (ln_p, z) = (corrected(ln_p), null.z(statistic));
         let p_value = ln_p.exp();
 
         let (passes, could_pass) = match threshold {

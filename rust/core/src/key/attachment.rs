@@ -35,24 +35,15 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// Reads and parses the file that `fields` name, if they name one, and pins it in them.
+    /// Reads the file `name`, and pins it in `fields`. `parse` gives the bytes to keep and pin.
     pub(super) fn read<T>(
         fields: &mut Fields,
         kind: Kind,
         source: Source<'_>,
-        parse: impl FnOnce(&[u8]) -> Result<T>,
-    ) -> Result<Option<(Self, T)>> {
-        let name: Option<String> = fields.optional(kind.path_field)?;
+        name: &str,
+        parse: impl FnOnce(Vec<u8>) -> Result<(Vec<u8>, T)>,
+    ) -> Result<(Self, T)> {
         let pinned: Option<String> = fields.optional(kind.digest_field)?;
-        let Some(name) = name else {
-            return match pinned {
-                None => Ok(None),
-                Some(_) => Err(Error::Key(format!(
-                    "`{}` is missing: name the {} that this key pins",
-                    kind.path_field, kind.noun
-                ))),
-            };
-        };
         let (path, bytes) = match source {
             Source::Memory(bytes) => (name.into(), bytes.to_vec()),
             Source::Folder(folder) => {
@@ -68,6 +59,7 @@ impl Attachment {
                 (path, bytes)
             }
         };
+        let (bytes, parsed) = parse(bytes).map_err(|error| error.in_file(&path))?;
         let digest = hex::encode(Sha256::digest(&bytes));
         if pinned.is_some_and(|pinned| !pinned.eq_ignore_ascii_case(&digest)) {
             return Err(Error::Key(format!(
@@ -78,8 +70,8 @@ impl Attachment {
             )));
         }
         fields.restate(kind.digest_field, digest);
-        let parsed = parse(&bytes).map_err(|error| error.in_file(&path))?;
+
         let bytes = bytes.into();
-        Ok(Some((Self { kind, bytes }, parsed)))
+        Ok((Self { kind, bytes }, parsed))
     }
 }

@@ -21,7 +21,16 @@ pub(super) fn read(
 ) -> Result<Option<(Attachment, Arc<BandTable>)>> {
     fields.fixed("prf_version", 1_u32, "1; a newer key needs a newer wmrs")?;
     fields.fixed("context_width", 2_u32, "2 for bands")?;
-    let found = Attachment::read(fields, TABLE, source, BandTable::from_bytes)?;
+    let parse = |bytes: Vec<u8>| BandTable::from_bytes(&bytes).map(|table| (bytes, table));
+    let found = match fields.optional::<String>(TABLE.path_field)? {
+        Some(name) => Some(Attachment::read(fields, TABLE, source, &name, parse)?),
+        None if fields.optional::<String>(TABLE.digest_field)?.is_none() => None,
+        None => {
+            return Err(Error::Key(
+                "`bands` is missing: name the table that this key pins".into(),
+            ));
+        }
+    };
     if let Some((_, table)) = &found {
         let (count, size) = (table.count() as u32, table.bands().len() as u32);
         fields.fixed("band_count", count, &format!("the band table's, {count}"))?;

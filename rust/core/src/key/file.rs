@@ -52,7 +52,7 @@ impl Key {
         let copy_name = format!("{}.tokenizer.json", stem(path));
         let mut fields = self.fields.clone();
         let mut files = Vec::new();
-        if self.tokenizer_name.is_some() || self.tokenizer.is_some() {
+        if self.tokens.tokenizer_name.is_some() || self.tokenizer.is_some() {
             files.push((
                 path.with_file_name(&copy_name),
                 self.tokenizer_file()?.json().as_bytes(),

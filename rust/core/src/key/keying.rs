@@ -6,6 +6,7 @@ use strum::VariantNames;
 
 use super::fields::{Fields, invalid, within};
 use crate::bands::BandTable;
+use crate::lexical::Lexical;
 use crate::limits::MAX_CONTEXT_WIDTH;
 use crate::rng::{Device, Gpu, TorchEra};
 use crate::schemes::DlmKgw;
@@ -23,6 +24,8 @@ pub enum SchemeName {
     Greenlist,
     /// wmrs's scheme for diffusion models.
     Bands,
+    /// A choice among synonyms, for text that is already written.
+    Lexical,
     /// lm-watermarking's first scheme, and TGI's.
     KgwSimple,
     /// lm-watermarking's extended scheme.
@@ -36,8 +39,9 @@ pub enum SchemeName {
 }
 
 /// The secret, and all else that decides a token's colour.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) enum Keying {
+    Lexical(Arc<Lexical>),
     Native(NativeSettings),
     Bands(NativeSettings, Option<Arc<BandTable>>),
     DlmKgw(DlmKgw),
@@ -81,7 +85,7 @@ impl SchemeName {
     pub(super) fn random_secret(self) -> Result<String> {
         // `kgw_simple` needs secret times token to fit 64 bits, and the others a signed tensor.
         let bits = match self {
-            Self::Greenlist | Self::Bands => return random_hex::<32>(),
+            Self::Greenlist | Self::Bands | Self::Lexical => return random_hex::<32>(),
             Self::KgwSimple => 43,
             _ => 63,
         };
@@ -148,6 +152,7 @@ impl Keying {
                     gamma,
                 }));
             }
+            SchemeName::Lexical => unreachable!("a lexical key has no token fields"),
             SchemeName::KgwSimple => (Prf::Additive, Dialect::Simple, 1, false),
             SchemeName::HfLefthash => (
                 Prf::Additive,
@@ -215,10 +220,15 @@ impl Keying {
     }
 }
 
-fn native(fields: &mut Fields, digits: &str, gamma: f64) -> Result<NativeSettings> {
+pub(super) fn native_secret(digits: &str) -> Result<[u8; 32]> {
     let mut secret = [0; 32];
     hex::decode_to_slice(digits, &mut secret)
         .map_err(|_| invalid("secret", "64 hexadecimal digits"))?;
+    Ok(secret)
+}
+
+fn native(fields: &mut Fields, digits: &str, gamma: f64) -> Result<NativeSettings> {
+    let secret = native_secret(digits)?;
     if gamma * 65536.0 < 1.0 {
         return Err(invalid("gamma", "at least 1/65536"));
     }

@@ -5,7 +5,9 @@ mod banding;
 mod fields;
 mod file;
 mod keying;
+mod tokens;
 mod vocabulary;
+mod wording;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,12 +16,14 @@ use sha2::{Digest, Sha256};
 use toml::Table;
 
 use self::attachment::{Attachment, Source};
-use self::fields::{Fields, invalid, within};
+use self::fields::{Fields, invalid};
 pub(crate) use self::keying::Keying;
 pub use self::keying::SchemeName;
-use self::keying::{choice, random_hex};
+use self::keying::{choice, native_secret, random_hex};
+use self::tokens::TokenFields;
 pub(crate) use self::vocabulary::Vocabulary;
 use crate::bands::BandTable;
+use crate::lexical::Lexical;
 use crate::limits::MAX_VOCAB_SIZE;
 use crate::text::{Normalizer, Tokenizer, TokenizerFile};
 use crate::{Error, Result};
@@ -40,14 +44,10 @@ pub struct Key {
     id: String,
     scheme: SchemeName,
     keying: Keying,
-    gamma: f64,
-    delta: f64,
-    vocabulary: Vocabulary,
-    bos_id: Option<u32>,
+    tokens: TokenFields,
     normalizer: Normalizer,
     calibration: Option<Calibration>,
-    tokenizer_name: Option<String>,
-    tokenizer_fingerprint: Option<String>,
+
     tokenizer: Option<Arc<TokenizerFile>>,
     attachment: Option<Attachment>,
 }
@@ -72,7 +72,7 @@ impl Key {
         Self::from_fields(fields)
     }
 
-    /// The key with these fields. It reads any band table that they name, but has no tokenizer
+    /// The key with these fields. It reads any band table or lexicon that they name, but has no tokenizer
     /// until [`Key::with_tokenizer`].
     pub fn from_fields(fields: Table) -> Result<Self> {
         Self::read(fields, Source::Folder(Path::new("")))
@@ -102,49 +102,22 @@ impl Key {
         let secret: String =
             fields.required("secret", "there is no default; `wmrs keygen` makes one")?;
 
-        let (attachment, table) = match scheme {
-            SchemeName::Bands => banding::read(&mut fields, source)?.unzip(),
-            _ => (None, None),
+        let (attachment, keying, tokens) = match scheme {
+            SchemeName::Lexical => {
+                let secret = native_secret(secret.trim())?;
+                let (attachment, lexical) = wording::read(&mut fields, source, &secret)?;
+                (
+                    Some(attachment),
+                    Keying::Lexical(lexical.into()),
+                    TokenFields::default(),
+                )
+            }
+            _ => TokenFields::read(&mut fields, source, scheme, secret.trim())?,
         };
-        let gamma = fields.or("gamma", scheme.default_gamma())?;
-        if !(gamma > 0.0 && gamma < 1.0) {
-            return Err(invalid("gamma", "between 0 and 1"));
-        }
-        let delta = fields.or("delta", scheme.default_delta())?;
-        if !(0.0..=1e4).contains(&delta) {
-            return Err(invalid("delta", "from 0 to 10000"));
-        }
-        let vocab_size = fields.optional("vocab_size")?;
-        let vocab_size = vocab_size
-            .map(|size| within("vocab_size", size, 2..=MAX_VOCAB_SIZE))
-            .transpose()?;
-        let keying = Keying::read(
-            &mut fields,
-            scheme,
-            secret.trim(),
-            gamma,
-            vocab_size,
-            table.clone(),
-        )?;
-
         let normalizer = fields
             .or("normalizer", scheme.default_normalizer().to_owned())?
             .parse();
         let normalizer = normalizer.map_err(|_| invalid("normalizer", Normalizer::SYNTAX))?;
-        let tokenizer_name = fields.optional("tokenizer")?;
-        let tokenizer_fingerprint: Option<String> = fields.optional("tokenizer_fingerprint")?;
-        if let Some(fingerprint) = &tokenizer_fingerprint {
-            banding::check_tokenizer(table.as_deref(), fingerprint)?;
-        }
-        let bos_id = fields.optional("bos_id")?;
-        let mut special_ids: Vec<u32> = fields.optional("special_ids")?.unwrap_or_default();
-        special_ids.extend(bos_id);
-        if special_ids.iter().any(|&id| id >= MAX_VOCAB_SIZE) {
-            return Err(invalid(
-                "special_ids` and `bos_id",
-                format_args!("below {MAX_VOCAB_SIZE}"),
-            ));
-        }
 
         let calibration = match (fields.optional("fpr")?, fields.optional("p_threshold")?) {
             (None, None) => None,
@@ -167,13 +140,8 @@ impl Key {
             id,
             scheme,
             keying,
-            gamma,
-            delta,
-            vocabulary: Vocabulary::new(vocab_size, &special_ids),
-            bos_id,
+            tokens,
             normalizer,
-            tokenizer_name,
-            tokenizer_fingerprint,
             tokenizer: None,
             attachment,
         })
@@ -184,7 +152,7 @@ impl Key {
     /// A key with no fingerprint yet records the file's, along with its special tokens and size.
     /// Otherwise the file is only parsed, and compared with the fingerprint, once text needs it.
     pub fn with_tokenizer(self, file: Arc<TokenizerFile>) -> Result<Self> {
-        let key = match self.tokenizer_fingerprint {
+        let key = match self.tokens.tokenizer_fingerprint {
             Some(_) => self,
             None => self.pinned_to(&file)?,
         };
@@ -197,9 +165,9 @@ impl Key {
     fn pinned_to(self, file: &TokenizerFile) -> Result<Self> {
         banding::check_tokenizer(self.band_table(), file.fingerprint())?;
         let tokenizer = file.tokenizer()?;
-        let size = self.vocabulary.size.unwrap_or(tokenizer.id_bound());
+        let size = self.tokens.vocabulary.size.unwrap_or(tokenizer.id_bound());
         let mut special_ids = tokenizer.special_ids(size)?;
-        special_ids.extend((0..MAX_VOCAB_SIZE).filter(|&id| self.vocabulary.is_special(id)));
+        special_ids.extend((0..MAX_VOCAB_SIZE).filter(|&id| self.tokens.vocabulary.is_special(id)));
         special_ids.sort_unstable();
         special_ids.dedup();
 
@@ -213,7 +181,7 @@ impl Key {
     /// The tokenizer file, if the key has the one that it was made for.
     pub fn tokenizer_file(&self) -> Result<&TokenizerFile> {
         let Some(file) = &self.tokenizer else {
-            return Err(Error::Tokenizer(match &self.tokenizer_name {
+            return Err(Error::Tokenizer(match &self.tokens.tokenizer_name {
                 Some(name) => {
                     format!("the key's tokenizer `{name}` is missing; put it beside the key file")
                 }
@@ -222,11 +190,11 @@ impl Key {
                 }
             }));
         };
-        if self.tokenizer_fingerprint.as_deref() != Some(file.fingerprint()) {
+        if self.tokens.tokenizer_fingerprint.as_deref() != Some(file.fingerprint()) {
             return Err(Error::Tokenizer(format!(
                 "`{}` is not the tokenizer that this key was made for: its fingerprint differs. \
                  Restore the tokenizer.json that was saved with the key",
-                self.tokenizer_name.as_deref().unwrap_or("this")
+                self.tokens.tokenizer_name.as_deref().unwrap_or("this")
             )));
         }
         Ok(file)
@@ -239,7 +207,8 @@ impl Key {
 
     /// The name of a tokenizer that the key refers to but does not hold, such as a hub model's.
     pub fn unresolved_tokenizer(&self) -> Option<&str> {
-        self.tokenizer_name
+        self.tokens
+            .tokenizer_name
             .as_deref()
             .filter(|_| self.tokenizer.is_none())
     }
@@ -279,14 +248,14 @@ impl Key {
         self.scheme
     }
 
-    /// The green share of the vocabulary.
+    /// The green share of the vocabulary; 0 for a `lexical` key.
     pub fn gamma(&self) -> f64 {
-        self.gamma
+        self.tokens.gamma
     }
 
     /// What marking adds to green logits.
     pub fn delta(&self) -> f64 {
-        self.delta
+        self.tokens.delta
     }
 
     /// What is done to text before it is tokenized.
@@ -310,7 +279,21 @@ impl Key {
 
     /// Whether the two keys read the same ids in every text.
     pub(crate) fn shares_tokenizer(&self, other: &Self) -> bool {
-        self.tokenizer_fingerprint == other.tokenizer_fingerprint
+        self.tokens.tokenizer_fingerprint == other.tokens.tokenizer_fingerprint
+    }
+
+    pub(crate) fn require_lexical(&self) -> Result<&Arc<Lexical>> {
+        match &self.keying {
+            Keying::Lexical(lexical) => Ok(lexical),
+            _ => Err(self.not_lexical()),
+        }
+    }
+
+    pub(crate) fn not_lexical(&self) -> Error {
+        Error::Invalid(format!(
+            "this needs a key made with `--scheme lexical`, and not a {} key",
+            self.scheme
+        ))
     }
 
     pub(crate) fn calibration(&self) -> Option<Calibration> {
@@ -322,10 +305,10 @@ impl Key {
     }
 
     pub(crate) fn vocabulary(&self) -> &Vocabulary {
-        &self.vocabulary
+        &self.tokens.vocabulary
     }
 
     pub(crate) fn bos_id(&self) -> Option<u32> {
-        self.bos_id
+        self.tokens.bos_id
     }
 }

@@ -3,7 +3,7 @@ use crate::simd::vectorized;
 use crate::{Error, Result};
 
 /// The ids that a key accepts, and those of them that are markup and not text.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Vocabulary {
     pub(crate) size: Option<u32>,
     /// One flag for each id up to the largest special one.

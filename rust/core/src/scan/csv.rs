@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::rewrite::Escapes;
 use super::syntax::{BOM, Frame, position, utf8};
 use super::table::{Fields, Record};
 
@@ -111,6 +112,26 @@ fn cells(row: &[u8], separator: u8) -> Result<Vec<Cow<'_, str>>, String> {
         );
     });
     cells.into_iter().collect()
+}
+
+/// The cell under `name`, without any quotes around it.
+pub(super) fn raw_cell<'a>(
+    row: &'a [u8],
+    header: &Header,
+    name: &str,
+) -> Option<(&'a [u8], Escapes)> {
+    let mut cells = Vec::new();
+    walk(row, header.separator, true, |cell, is_quoted| {
+        cells.push((
+            cell,
+            if is_quoted {
+                Escapes::DoubledQuotes
+            } else {
+                Escapes::None
+            },
+        ));
+    });
+    cells.get(header.column(name)?).copied()
 }
 
 impl Header {

@@ -5,6 +5,7 @@ use aes::{Aes256Enc, Block};
 
 use crate::Key;
 use crate::detect::Units;
+use crate::lexical::Cells;
 
 /// The number of decoy keys: the 16-bit lanes of two AES blocks.
 pub const DECOYS: usize = 16;
@@ -16,6 +17,21 @@ pub(super) struct Decoys(Aes256Enc);
 impl Decoys {
     pub(super) fn new(secret: [u8; 32]) -> Self {
         Self(Aes256Enc::new(&secret.into()))
+    }
+
+    /// Each decoy's sum of the levels of its own targets.
+    pub(super) fn lexical_scores(&self, cells: &Cells<'_>) -> [u32; DECOYS] {
+        let mut scores = [0; DECOYS];
+        for (cell, levels) in cells.levels() {
+            let draw = u128::from(cell.group) << 64 | u128::from(cell.context) << 32;
+            let mut blocks = [draw.to_le_bytes(), (draw | 1).to_le_bytes()];
+            self.0
+                .encrypt_blocks(Block::cast_slice_from_core_mut(&mut blocks));
+            for (score, lane) in scores.iter_mut().zip(blocks.as_flattened().as_chunks().0) {
+                *score += levels[usize::from(u16::from_le_bytes(*lane)) % levels.len()];
+            }
+        }
+        scores
     }
 
     /// Each decoy's green count among the `units` of `key`.

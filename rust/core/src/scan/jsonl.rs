@@ -123,6 +123,12 @@ pub(super) fn unquote<T>(json: &str, read: impl FnOnce(&str) -> T) -> Result<T, 
     text.map_err(|_| "not a JSON string".into())
 }
 
+/// What stands between the quotes of the string at `path`.
+pub(super) fn raw_string<'a>(line: &'a str, path: &str) -> Option<&'a str> {
+    let value = Object::whole(line.trim_ascii_end()).ok()?.get(path)?;
+    value.strip_prefix('"')?.strip_suffix('"')
+}
+
 pub(super) fn parse(line: &[u8], fields: &Fields, record: &mut Record<'_>) -> Result<(), String> {
     if !line.trim_ascii_start().starts_with(b"{") {
         return Err("not a JSON object; JSON Lines has one whole object on each line".into());

@@ -9,6 +9,7 @@ mod decoys;
 mod jsonl;
 mod pool;
 mod reader;
+mod rewrite;
 pub mod rows;
 mod scanner;
 mod stream;

@@ -105,6 +105,7 @@ impl Pool {
             null.add_draws(&counts[..bands], times);
         }
         let evidence = Evidence {
+            statistic: self.score,
             score: self.score,
             scored: self.scored,
             null,

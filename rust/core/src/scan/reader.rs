@@ -9,6 +9,7 @@ use super::csv::{HEADER_SEARCH_BYTES, Header};
 use super::stream::{self, Bytes, Stream};
 use super::syntax::{BOM, Format, Frame, Syntax};
 use super::table::{Fields, Table};
+use crate::lexical::LexicalMarker;
 use crate::limits::{MAX_BARREN_BYTES, MAX_DOCUMENT_SIZE};
 
 /// A chunk ends with the record that takes it past either of these.
@@ -95,6 +96,15 @@ impl Piece {
         self.records
             .iter()
             .map(|record| (record.row, &self.bytes[record.bytes.clone()]))
+    }
+
+    /// The records with the field `text` marked, where they have it.
+    pub fn marked_records(&self, text: &str, marker: &LexicalMarker) -> Vec<Vec<u8>> {
+        let marked = |record| super::rewrite::marked(&self.syntax, record, text, marker);
+        let records = self
+            .records()
+            .map(|(_, record)| marked(record).map_or_else(|| record.into(), String::into_bytes));
+        records.collect()
     }
 
     /// What a file of these records must start with.

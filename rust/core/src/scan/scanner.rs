@@ -8,7 +8,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::decoys::{DECOYS, Decoys};
 use super::pool;
-use crate::detect::{Evidence, Threshold, Units};
+use crate::detect::{Evidence, Method, Threshold, Units, Words, text_of};
+use crate::lexical::Tally;
 use crate::{Detector, Error, Input, Interrupt, Result, Span, Status, Verdict};
 
 /// What a [`Scanner`] does beside testing whole documents.
@@ -30,7 +31,7 @@ pub struct Finding {
     pub key: usize,
     /// That key's passages.
     pub spans: Vec<Span>,
-    /// A hash of the document's ids, by which copies of it are known.
+    /// A hash of the document's ids or text, by which copies of it are known.
     pub content: u64,
 }
 
@@ -43,7 +44,8 @@ pub struct Scanned {
     /// For each sampled document, its content hash and each decoy key's log10 p. A p-value that is
     /// plainly above both 0.01 and the false-positive rate is given as 1.
     pub decoys: Vec<(u64, [f64; DECOYS])>,
-    /// For each key, the units of all documents, as entries for a [`Pool`](super::Pool).
+    /// For each key, the units of all documents, as entries for a [`Pool`](super::Pool) or,
+    /// under a `lexical` key, for a [`Tally`].
     pub units: Vec<Vec<u64>>,
 }
 
@@ -78,6 +80,9 @@ impl Scanner {
             return Err(Error::Invalid(
                 "a search for spans needs `fpr`, not a z threshold".into(),
             ));
+        }
+        if options.spans {
+            detectors.iter().try_for_each(|it| it.scheme().map(drop))?;
         }
         let digests = detectors
             .iter()
@@ -117,6 +122,7 @@ impl Scanner {
             for alike in self
                 .detectors
                 .chunk_by(|a, b| a.1.reads_like(&b.1, Input::Text("")))
+                .filter(|alike| alike[0].1.scheme().is_ok())
             {
                 alike[0].1.key().tokenizer()?;
                 alike
@@ -131,6 +137,7 @@ impl Scanner {
             pool_salt,
             interrupt,
             scanned: Scanned::default(),
+            content: None,
         };
         batch.scanned.units.resize(self.detectors.len(), Vec::new());
         for &document in documents {
@@ -148,47 +155,90 @@ struct Batch<'a> {
     pool_salt: u64,
     interrupt: &'a Interrupt,
     scanned: Scanned,
+    /// The hash of the document in hand.
+    content: Option<u64>,
 }
 
 impl Batch<'_> {
     fn find(&mut self, document: Input<'_>, units: &mut Units) -> Result<Finding> {
         let mut best: Result<Finding> = Err(Error::Interrupted);
-        let (mut reader, mut content): (Option<&Detector>, _) = (None, None);
+        let mut reader: Option<&Detector> = None;
+        self.content = None;
         for (key, detector) in &self.scanner.detectors {
-            if !reader.is_some_and(|reader| reader.reads_like(detector, document)) {
-                reader = None;
-                // Ids that lie outside one key's vocabulary may still be another's.
-                if let Err(error) = detector.read(document, None, units) {
-                    best = best.or(Err(error));
-                    continue;
+            let found = match &detector.method {
+                Method::Words(words) => self.test_words(*key, detector, words, document),
+                Method::Tokens(_) => {
+                    let read = match reader.is_some_and(|it| it.reads_like(detector, document)) {
+                        true => Ok(()),
+                        false => detector.read(document, None, units),
+                    };
+                    reader = read.is_ok().then_some(detector);
+                    read.and_then(|()| self.test_tokens(*key, detector, document, units))
                 }
-                reader = Some(detector);
-            }
-            let evidence = detector.weigh(units, self.interrupt)?;
-            let is_first = content.is_none();
-            let content = *content.get_or_insert_with(|| xxh3_64(bytemuck::cast_slice(&units.ids)));
-            let (verdict, spans) = self.judge(detector, document, units, &evidence)?;
-            if is_first && verdict.status != Status::TooShort {
-                self.try_decoys(content, units, &evidence, detector);
-            }
-            if self.scanner.options.pool {
-                let table = detector.key().band_table();
-                pool::extend(&mut self.scanned.units[*key], units, table, self.pool_salt);
-            }
-            let rank = |verdict: &Verdict| (verdict.status as u8, verdict.log10_p, -verdict.z);
-            if !best
-                .as_ref()
-                .is_ok_and(|best| rank(&best.verdict) <= rank(&verdict))
-            {
-                best = Ok(Finding {
-                    verdict,
-                    key: *key,
-                    spans,
-                    content,
-                });
-            }
+            };
+            let rank = |it: &Finding| (it.verdict.status as u8, it.verdict.log10_p, -it.verdict.z);
+            best = match (best, found) {
+                (Ok(best), Ok(found)) if rank(&found) < rank(&best) => Ok(found),
+                // Ids that lie outside one key's vocabulary may still be another's.
+                (best, found) => best.or(found),
+            };
         }
         best
+    }
+
+    fn test_tokens(
+        &mut self,
+        key: usize,
+        detector: &Detector,
+        document: Input<'_>,
+        units: &mut Units,
+    ) -> Result<Finding> {
+        let evidence = detector.weigh(units, self.interrupt)?;
+        let (verdict, spans) = self.judge(detector, document, units, &evidence)?;
+        let content = self.content(
+            bytemuck::cast_slice(&units.ids),
+            detector,
+            &evidence,
+            verdict,
+            |decoys| decoys.scores(units, detector.key()),
+        );
+        if self.scanner.options.pool {
+            let table = detector.key().band_table();
+            pool::extend(&mut self.scanned.units[key], units, table, self.pool_salt);
+        }
+        Ok(Finding {
+            verdict,
+            key,
+            spans,
+            content,
+        })
+    }
+
+    fn test_words(
+        &mut self,
+        key: usize,
+        detector: &Detector,
+        words: &Words,
+        document: Input<'_>,
+    ) -> Result<Finding> {
+        let (text, mut tally) = (text_of(document)?, Tally::default());
+        let sites = detector.sites(Input::Text(&text))?;
+        tally.add(&sites);
+        let cells = words.cells(&tally);
+        let (evidence, keys) = (cells.evidence(), self.scanner.detectors.len() as f64);
+        let verdict = evidence.judge(evidence.ln_p(), keys, detector.threshold);
+        let content = self.content(text.as_bytes(), detector, &evidence, verdict, |decoys| {
+            decoys.lexical_scores(&cells)
+        });
+        if self.scanner.options.pool {
+            self.scanned.units[key].extend(sites);
+        }
+        Ok(Finding {
+            verdict,
+            key,
+            spans: Vec::new(),
+            content,
+        })
     }
 
     fn judge(
@@ -214,15 +264,28 @@ impl Batch<'_> {
         Ok((judge(evidence.ln_p().min(passage_ln_p)), spans))
     }
 
-    fn try_decoys(&mut self, content: u64, units: &Units, real: &Evidence, detector: &Detector) {
-        if content.checked_rem(self.decoy_interval) != Some(0) {
-            return;
-        }
-        let log10_p = |score: u32| match real.null.z(score.into()) {
-            ..1.5 if detector.fpr() <= 0.01 => 0.0,
-            _ => real.null.ln_tail(score.into()) / LN_10,
-        };
-        let scores = self.scanner.decoys.scores(units, detector.key());
-        self.scanned.decoys.push((content, scores.map(log10_p)));
+    /// The document's hash, from what the first key `read`. That key also gives the decoys' test.
+    fn content(
+        &mut self,
+        read: &[u8],
+        detector: &Detector,
+        real: &Evidence,
+        verdict: Verdict,
+        decoy_scores: impl FnOnce(&Decoys) -> [u32; DECOYS],
+    ) -> u64 {
+        *self.content.get_or_insert_with(|| {
+            let content = xxh3_64(read);
+            let log10_p = |score: u32| match real.null.z(score.into()) {
+                ..1.5 if detector.fpr() <= 0.01 => 0.0,
+                _ => real.null.ln_tail(score.into()) / LN_10,
+            };
+            if verdict.status != Status::TooShort
+                && content.checked_rem(self.decoy_interval) == Some(0)
+            {
+                let scores = decoy_scores(&self.scanner.decoys);
+                self.scanned.decoys.push((content, scores.map(log10_p)));
+            }
+            content
+        })
     }
 }

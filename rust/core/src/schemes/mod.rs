@@ -7,6 +7,7 @@ pub(crate) mod greenlist;
 pub(crate) use self::bands::TOKEN_BITS;
 pub(crate) use self::dlm_kgw::DlmKgw;
 use crate::key::{Key, Keying};
+use crate::{Error, Result};
 
 /// Colours tokens. A *window* is a token with the [`context`](Scheme::context) tokens before it.
 /// Each window has a seed, and each (seed, token) pair is one coin that is green or red.
@@ -35,8 +36,13 @@ pub(crate) trait Scheme: Send + Sync {
 }
 
 /// The scheme of `key`, which may spend `cache_bytes` on remembering its answers.
-pub(crate) fn build(key: &Key, cache_bytes: usize) -> Box<dyn Scheme> {
-    match key.keying() {
+pub(crate) fn build(key: &Key, cache_bytes: usize) -> Result<Box<dyn Scheme>> {
+    Ok(match key.keying() {
+        Keying::Lexical(_) => {
+            return Err(Error::Invalid(
+                "a lexical key marks text that is already written: use `wmrs mark`".into(),
+            ));
+        }
         Keying::Native(settings) => Box::new(greenlist::Native::new(settings, key.gamma())),
         Keying::Bands(settings, table) => Box::new(bands::Bands::new(
             settings,
@@ -46,5 +52,5 @@ pub(crate) fn build(key: &Key, cache_bytes: usize) -> Box<dyn Scheme> {
         )),
         Keying::DlmKgw(scheme) => Box::new(scheme.clone()),
         Keying::Peer(settings) => Box::new(greenlist::Peer::new(settings, cache_bytes)),
-    }
+    })
 }

@@ -88,6 +88,10 @@ impl Null {
         self.least + self.range
     }
 
+    pub(crate) fn deviation(&self) -> f64 {
+        self.variance.sqrt()
+    }
+
     /// The standard score; 0 where every key gives the same score.
     pub fn z(&self, score: u64) -> f64 {
         match self.variance {

@@ -96,10 +96,10 @@ impl Normalizer {
     pub(crate) fn trace<'a>(
         &self,
         text: &'a str,
-        tokenizer: &Tokenizer,
+        tokenizer: Option<&Tokenizer>,
     ) -> Result<(Cow<'a, str>, Option<Vec<usize>>)> {
         let mut traced: Option<Vec<usize>> = None;
-        let normalized = self.run(text, Some(tokenizer), |before, edits| {
+        let normalized = self.run(text, tokenizer, |before, edits| {
             let old = traced
                 .take()
                 .unwrap_or_else(|| (0..=text.chars().count()).collect());

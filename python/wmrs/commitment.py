@@ -1,0 +1,49 @@
+"""A public promise of a key, which shows in a dispute that it was not chosen to fit the text."""
+
+import hashlib
+import hmac
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from wmrs import Error, Key
+from wmrs._key import native_key
+
+_KIND = "wmrs commitment"
+_LONG_SECRETS = ("greenlist", "bands", "lexical")
+# Names, and settings that no p-value depends on, may change afterwards.
+_FREE_FIELDS = ("id", "tokenizer", "lexicon", "bands", "delta", "fpr", "p_threshold")
+
+
+def _digest(key: Key, settings: Mapping[str, Any]) -> str:
+    secret = bytes.fromhex(key.to_dict(secret=True)["secret"])
+    # A plain hash: unlike an HMAC under the secret, no other secret can be made to open it.
+    text = json.dumps(settings, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(f"{_KIND} 1\n{secret.hex()}\n{text}".encode()).hexdigest()
+
+
+def _settings(key: Key) -> dict[str, Any]:
+    native_key(key)
+    if key.scheme not in _LONG_SECRETS:
+        raise Error(f"a {key.scheme} secret is short enough to be found from a commitment")
+    return {name: value for name, value in key.to_dict().items() if name not in _FREE_FIELDS}
+
+
+def commit(key: Key) -> dict[str, Any]:
+    """What to publish, with a date that others can check. It reveals nothing of the secret."""
+    settings = _settings(key)
+    return {"kind": _KIND, "format": 1, "settings": settings, "sha256": _digest(key, settings)}
+
+
+def verify(key: Key, commitment: Mapping[str, Any]) -> None:
+    """Raises `Error` unless `commitment` was made of this secret, lexicon and settings."""
+    is_whole = isinstance(commitment, Mapping) and isinstance(commitment.get("settings"), dict)
+    if not is_whole or commitment.get("kind") != _KIND:
+        raise Error("this is not a commitment; `wmrs commit` makes one")
+    if commitment.get("format") != 1:
+        raise Error("the commitment is not of format 1; a newer one needs a newer wmrs")
+    ours, theirs = _settings(key), commitment["settings"]
+    if changed := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+        raise Error(f"the key does not open the commitment: it differs in {', '.join(changed)}")
+    if not hmac.compare_digest(_digest(key, ours).encode(), str(commitment.get("sha256")).encode()):
+        raise Error("the key does not open the commitment: its secret is another")

@@ -1,0 +1,83 @@
+"""Copies a corpus with its texts marked. A file appears only once all of them are whole."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wmrs import Error
+from wmrs.scan import _splits
+from wmrs.scan._chunks import Selection
+from wmrs.scan._copies import Addition, Copy, CopyPlan, addition_of
+from wmrs.scan._inputs import InputFile, list_inputs
+from wmrs.scan._journal import Journal, is_stream, writing
+from wmrs.scan._outputs import PathLike, local_path, refuse_inputs
+from wmrs.scan._reading import Places, chunks, input_names
+from wmrs.scan._totals import ERRORS_SHOWN
+
+if TYPE_CHECKING:
+    from wmrs.lexical import Marker
+
+
+class _Rewriter:
+    def __init__(self, marker: "Marker", files: Sequence[InputFile], text_field: str) -> None:
+        self._marker, self._files = marker, files
+        self._selection, self._places = Selection(text_field, False, ("id",), True), Places(files)
+        self.records = self.unmarked = 0
+        self.first_errors: list[str] = []
+
+    def additions(self, plan: CopyPlan) -> Iterator[Addition]:
+        for split in _splits.plan(self._files, 0, 0):
+            for chunk in chunks(split, self._selection):
+                documents, faults, _ = chunk.parse()
+                texts, place_of = documents.texts(), self._places.of(chunk)
+                unread = (at for at, text in enumerate(texts) if text is None or at in faults)
+                causes = [f"{place_of(at)}: {faults.get(at, 'it is not text')}" for at in unread]
+                excerpts = [*chunk.marked(self._marker._native)]
+                is_lost = any(isinstance(it, list) and not all(it) for _, it in excerpts) and faults
+                if is_lost or any(piece.is_damaged for piece in chunk.pieces):
+                    raise Error(f"{causes[-1]}; a copy would lose records")
+                self.records, self.unmarked = self.records + len(texts), self.unmarked + len(causes)
+                self.first_errors = (self.first_errors + causes)[:ERRORS_SHOWN]
+                for piece, excerpt in zip(chunk.pieces, excerpts, strict=False):
+                    file = self._files[piece.number]
+                    yield addition_of(excerpt, file, plan.target(file))
+
+
+def rewrite(
+    marker: "Marker",
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
+    format: str | None,
+    text_field: str,
+    overwrite: bool,
+) -> tuple[int, int, list[str]]:
+    """The number of records and of unreadable ones, and what is wrong with the first of those."""
+    path = local_path(output)
+    files = list_inputs(input_names(inputs), format, [str(path)], False).files
+    if not files or any(file.format == "wet" for file in files):
+        raise Error("expected JSON Lines, CSV, Parquet, Arrow or text files to mark")
+    plan, rewriter = CopyPlan.of("output", path, files, ""), _Rewriter(marker, files, text_field)
+    existing = [it for it in dict.fromkeys(map(plan.target, files)) if it.is_file()]
+    refuse_inputs(existing, files)
+    if not overwrite and (taken := [it for it in existing if it.stat().st_size]):
+        raise Error(f"{taken[0]} exists; choose another output, or pass --overwrite")
+
+    beside = None if is_stream(path) else path.parent
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        drafts = tempfile.TemporaryDirectory(prefix=".wmrs-", dir=beside)
+    with drafts as folder, closing(Journal({}, {})) as journal:
+        draft = plan._replace(path=Path(folder, "copy", path.name)) if beside else plan
+        copy = Copy(draft, journal, Path(folder), {})
+        for addition in rewriter.additions(draft):
+            copy.write(addition)
+        copy.finish()
+        if rewriter.unmarked == rewriter.records > 0:
+            raise Error(f"no record could be marked: {rewriter.first_errors[0]}")
+        for file in files if beside else ():
+            if draft.target(file).exists():
+                plan.target(file).parent.mkdir(parents=True, exist_ok=True)
+                draft.target(file).replace(plan.target(file))
+    return rewriter.records, rewriter.unmarked, rewriter.first_errors
