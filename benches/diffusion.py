@@ -22,7 +22,7 @@ from safetensors.numpy import load_file
 from scipy import stats
 from wmrs.diffusion import Predictor, Tilt, _drafts, training
 from wmrs.diffusion._canvas import Beliefs
-from wmrs.diffusion._foresight import window
+from wmrs.diffusion._foresight import Foresight, window
 from wmrs.diffusion.training._prompts import passages
 
 TUNED = {"current": 0.5, "predictor": 0.7, "window": 0.85, "exact": 1.0}
@@ -45,7 +45,7 @@ PILOT = [
     Arm("not unit-aware", "table", 4, BLIND),
     *tuned("current", 1.8, 2.3, 3.3),
     *tuned("predictor", 1.7, 2.2),
-    *tuned("window", 1.6, 2.1, 3),
+    *tuned("window", 1.6, 2.1),
     *tuned("exact", 1.9),
 ]
 LONGER = Arm("learned bands", "table", 4, length=128)
@@ -82,7 +82,7 @@ def learned_parts(bench: Bench) -> list[str]:
                 name, **training.band_metrics(table_, 4, commits)
             )
         )
-    sources = {
+    sources: dict[str, Foresight] = {
         "window": window,
         "predictor": Predictor.load(bench.work / PREDICTOR, bench.denoiser),
     }

@@ -40,7 +40,7 @@ def _lead(result: Result, baseline: Sequence[Result], measure: Callable[[Result]
     """Over the baseline at the same KL, between the two of its strengths that enclose that."""
     at = np.sqrt([it.mean("kl") for it in baseline]).T
     values = np.array([measure(it) for it in baseline]).T
-    return measure(result) - np.array([*map(np.interp, np.sqrt(result.mean("kl")), at, values)])
+    return np.asarray(measure(result) - [*map(np.interp, np.sqrt(result.mean("kl")), at, values)])
 
 
 def table(results: Sequence[Result]) -> str:

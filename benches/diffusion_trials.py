@@ -80,19 +80,19 @@ class Bench:
     def key(self, kind: str, number: int) -> wmrs.Key:
         """It reads ids, which spares each key the tokenizer's file."""
         secret = hashlib.sha256(f"{self.split} {number}".encode()).hexdigest()
-        fields: dict[str, Any] = {
+        fields: dict[str, dict[str, Any]] = {
             "table": {"scheme": "bands", "bands": self.work / BANDS},
             "hash": {"scheme": "bands"},
             "dlm_kgw": {"scheme": "dlm_kgw", "secret": int(secret[:15], 16)},
             "greenlist": {"scheme": "greenlist", "context_width": 1},
-        }[kind]
+        }
         known = self.reader.key
         shared = {
             "secret": secret,
             "vocab_size": known.vocab_size,
             "special_ids": known.special_ids,
         }
-        return wmrs.Key.from_dict(shared | fields)
+        return wmrs.Key.from_dict(shared | fields[kind])
 
     @property
     def reader(self) -> wmrs.Detector:
@@ -124,10 +124,8 @@ def _edited(ids: Sequence[int], share: float, rng: random.Random) -> list[int]:
 
 def run_arm(bench: Bench, arm: Arm) -> dict[str, list[float]]:
     """One value a sample for each measure. Every arm has the same canvases, noise and secrets."""
-    drafts, sampler = (
-        bench.drafts(arm.task, arm.length, bench.samples),
-        bench.sampler(arm.foresight),
-    )
+    count = bench.samples if (arm.task, arm.length) == ("infill", 64) else bench.samples // 2
+    drafts, sampler = bench.drafts(arm.task, arm.length, count), bench.sampler(arm.foresight)
     columns: dict[str, list[float]] = {}
     for first in range(0, len(drafts) - BATCH + 1, BATCH):
         key, rng, batch = bench.key(arm.key, first), random.Random(first), drafts[first:][:BATCH]

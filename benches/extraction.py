@@ -107,7 +107,7 @@ def samples_of(given: Namespace, student: Student) -> dict[str, list[str]]:
 def plot(results: dict[Student, dict[str, lexical.Evidence]], path: Path) -> None:
     figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
     by_mix = {100 * it.share: it for it in sorted(it for it in STUDENTS if not it.synonyms)}
-    by_size = {it.synonyms: it for it in STUDENTS if it.synonyms}
+    by_size = {float(it.synonyms): it for it in STUDENTS if it.synonyms}
     labels = "marked share of the training text (%)", f"M, with {WORDNET_GROUPS} WordNet groups"
     for panel, students, label in zip(panels, (by_mix, by_size), labels, strict=True):
         for domain, style in {"same domain": "o-", "fiction": "s--"}.items():
@@ -142,8 +142,9 @@ def main() -> None:
             found = results.setdefault(student, {})[domain] = lexical.evidence(
                 key_of(given, student), texts
             )
+            words = sum(len(it.split()) for it in texts)
             print(
-                f"| {name} | {student.share:.0%} | {domain} | {sum(len(it.split()) for it in texts):,} "
+                f"| {name} | {student.share:.0%} | {domain} | {words:,} "
                 f"| {len(found.groups)} | {found.paper['hit_rate']:.2f} "
                 f"| {found.verdict.log10_p:.1f} | {found.log10_floor:.1f} |"
             )

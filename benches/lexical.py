@@ -30,7 +30,7 @@ TRIALS = [
     ("context mode with spellings", 0.3, 50_000, None),
     ("context mode with spellings", 0.1, 300_000, 90),
 ]
-CHINESE = "非常,十分 可能,也许 但是,不过 因此,所以 如果,假如 马上,立刻 大约,大概 常常,经常 忽然,突然 似乎,好像"
+CHINESE = "非常,十分 可能,也许 但是,不过 因此,所以 如果,假如 马上,立刻 大约,大概 常常,经常"
 Records = Sequence[dict[str, Any]]
 
 
@@ -59,13 +59,15 @@ def in_one_spelling(texts: Sequence[str], member: int) -> list[str]:
     return [" ".join(table.get(word, word) for word in text.split(" ")) for text in texts]
 
 
+def kind_of(record: dict[str, Any]) -> str:
+    is_english = record.get("lang", "en") == "en" and record["text"].count("的") <= 2
+    return str(record.get("kind", "prose")) if is_english else "not English"
+
+
 def kinds_of_text(records: Records) -> dict[str, list[str]]:
     kinds = defaultdict(list)
     for record in records:
-        language = record.get("lang") or ("zh" if record["text"].count("的") > 2 else "en")
-        kinds[record.get("kind", "prose") if language == "en" else "not English"].append(
-            record["text"]
-        )
+        kinds[kind_of(record)].append(record["text"])
     everything = [text for kind, texts in kinds.items() if kind != "not English" for text in texts]
     everything = random.Random(0).sample(everything, len(everything))
     spelt = {
@@ -122,9 +124,8 @@ def false_positives(records: Records) -> Iterator[str]:
 
 def unseen_prose(records: Records, remainders: Sequence[int] = (1, 3)) -> list[str]:
     """The lexicon was written and counted on the sources whose hash is even."""
-    is_prose = lambda it: it.get("kind") not in ("code", "boilerplate") and "lang" not in it  # noqa: E731
-    chosen = (it["text"] for it in records if is_prose(it) and source_hash(it) % 4 in remainders)
-    return [text for text in chosen if text.count("的") <= 2]
+    prose = (it for it in records if kind_of(it) not in ("code", "boilerplate", "not English"))
+    return [it["text"] for it in prose if source_hash(it) % 4 in remainders]
 
 
 def power(records: Records, trials: int = 200) -> Iterator[str]:
@@ -142,18 +143,19 @@ def power(records: Records, trials: int = 200) -> Iterator[str]:
             log10_p.append(lexical.evidence(key, mixed).verdict.log10_p)
         found = 100 * np.mean(np.array(log10_p) < -6)
         goal = "" if target is None else f"{target}%{' **missed**' * int(found < target)}"
-        yield f"| {name} | {share:.0%} | {words:,} | {found:.1f}% | {np.median(log10_p):.1f} | {goal} |"
+        figures = f"{found:.1f}% | {np.median(log10_p):.1f}"
+        yield f"| {name} | {share:.0%} | {words:,} | {figures} | {goal} |"
 
 
 def quality(texts: Sequence[str], edits_file: Path) -> Iterator[str]:
-    """Writes 300 random edits to be labelled, and measures perplexity. Each text has its own key."""
+    """Writes 300 random edits to label, and measures perplexity. Each text has its own key."""
     rng, edits, pairs = random.Random(2), [], []
     for text in texts:
         marker = lexical.Marker(random_key(rng))
         for start, end, old, new in marker.edits(text):
             if old.lower() not in ("a", "an"):
-                before = text[max(start - 150, 0) : start]
-                edits.append({"before": before, "old": old, "new": new, "after": text[end:][:150]})
+                left, right = text[max(start - 150, 0) : start], text[end : end + 150]
+                edits.append({"before": left, "old": old, "new": new, "after": right})
         pairs += [(it, marker.mark(it)) for it in text.split("\n\n") if 40 < len(it.split()) < 150]
     edits_file.parent.mkdir(parents=True, exist_ok=True)
     edits_file.write_text("".join(json.dumps(it) + "\n" for it in rng.sample(edits, 300)))

@@ -45,8 +45,11 @@ def detection(texts: Sequence[str]) -> Iterator[Row]:
         jobs = [partial(it.detect_batch, batch) for it in (baseline, *detectors.values())]
         theirs, *times = seconds_in_turns(jobs, 9)
         for name, ours in zip(detectors, times, strict=True):
-            rates = (f"{tokens / it / 1e6:.3g} M tokens/s" for it in (ours, theirs))
-            yield Row(f"`bands`, {name}, {shape}, beside `greenlist`", *rates, theirs / ours, 0.5)
+            ours_shown, theirs_shown = (
+                f"{tokens / it / 1e6:.3g} M tokens/s" for it in (ours, theirs)
+            )
+            work = f"`bands`, {name}, {shape}, beside `greenlist`"
+            yield Row(work, ours_shown, theirs_shown, theirs / ours, 0.5)
 
 
 def sampling(texts: Sequence[str]) -> Iterator[Row]:
@@ -66,9 +69,9 @@ def sampling(texts: Sequence[str]) -> Iterator[Row]:
         arms = [(None, "current"), (tilt, "current"), (tilt, predictor)]
         plain, *times = seconds_in_turns([partial(fill, *arm) for arm in arms], 3)
         for name, ours, most in zip(("current", "predictor"), times, (1.1, 1.4), strict=True):
-            each = (f"{it / max(batch, 4):.2f} s a text" for it in (ours, plain))
+            marked, unmarked = (f"{it / max(batch, 4):.2f} s a text" for it in (ours, plain))
             work = f"Sampling with `{name}`, {order} order, batch {batch}, beside unmarked"
-            yield Row(work, *each, ours / plain, most, at_most=True)
+            yield Row(work, marked, unmarked, ours / plain, most, at_most=True)
 
 
 def rows(texts: Sequence[str]) -> Iterator[Row]:

@@ -60,7 +60,7 @@ def test_what_is_marked(text, marked):
     "text",
     [
         "color_map, myColor, color2, color.red, a.color, color(1), --color, $color, @color, #color",
-        "/usr/color color/red color@x.org www.color.com http://x.org/a,color http://x.org/a–color",
+        "/usr/color color/red color@x.org a.color.b http://x.org/a,color http://x.org/a–color",
         "color-blind, off-color, the color's hue, colorful, <color>, {color}, [color](x), color=red",
         "x = color",
         "color += 1",
@@ -363,7 +363,8 @@ def test_the_command_marks_a_file_and_a_pipe(key_path, tmp_path):
 
 def test_a_corpus_keeps_every_other_byte(key_path, tmp_path):
     lines = [
-        '{"n": 1.10, "note":"huge",  "Text" : "\\u00e9\\ud83d\\ude00\\n\\nA huge \\"huge\\" \\ud83d often"}\r\n',
+        '{"n": 1.10, "note":"huge",  "Text" : '
+        '"\\u00e9\\ud83d\\ude00\\n\\nA huge \\"huge\\" \\ud83d often"}\r\n',
         '{"text": null}\n',
         "broken huge\n",
         '{"text":"\\u006fften so"}\n',

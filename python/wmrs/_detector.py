@@ -40,9 +40,7 @@ class Detector:
     ) -> None:
         lexicon = getattr(key, "lexicon_sha256", None)
         if baseline is not None and getattr(baseline, "lexicon_sha256", "") != lexicon:
-            raise Error(
-                "the baseline must come from `wmrs.lexical.baseline`, for the key's lexicon"
-            )
+            raise Error("the baseline must come from `wmrs.lexical.baseline`, for this lexicon")
         self._key = key
         self._options: dict[str, Any] = {
             "fpr": fpr,

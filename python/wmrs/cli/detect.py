@@ -55,7 +55,8 @@ def _painted(
     document: str | list[int], explanation: Explanation, colour: bool, is_sparse: bool
 ) -> str:
     """`is_sparse` says that the tokens are only some of the text's words."""
-    pieces, shown = [], 0
+    pieces: list[tuple[int | None, str]] = []
+    shown = 0
     for token in explanation.tokens:
         piece = f"{token.id} "
         if isinstance(document, str):

@@ -9,6 +9,7 @@ examples:
 
 import argparse
 import json
+from typing import Any
 
 from wmrs.cli import _diffusion
 from wmrs.cli._common import add_text_arguments, given, positive
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from wmrs.diffusion import Sampler, training
 
-    sampling = {"order": "random", "tokens_per_step": _TOKENS_PER_STEP[arguments.part]}
+    sampling = dict[str, Any](order="random", tokens_per_step=_TOKENS_PER_STEP[arguments.part])
     sampler = Sampler(denoiser, **sampling | given(arguments, "temperature", *_diffusion.SAMPLING))
     train = getattr(training, f"train_{arguments.part}")
     options = given(arguments, *_SHARED, *_OWN[arguments.part])

@@ -105,11 +105,9 @@ class Predictor(nn.Module):
         # Three changes that a narrow network cannot spell out: to be more or less sure, and to
         # move towards or away from the candidate, and from the beliefs at its position.
         own, token, centre = (self.gates(mixed) / 4).split(1, -1)
-        residual: Tensor = (
-            self.residual(mixed) + own * states[:, None] + token * as_output[:, :, None]
-        )
+        residual = self.residual(mixed) + own * states[:, None] + token * as_output[:, :, None]
         residual = residual + centre * states[:, None, None, WINDOW_REACH]
-        return inputs.states[:, None] + residual.to(inputs.states.dtype)
+        return torch.add(inputs.states[:, None], residual.to(inputs.states.dtype))
 
     def forward(self, question: Question) -> Tensor:
         return self.predict(Inputs.of(question))

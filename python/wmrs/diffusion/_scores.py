@@ -58,8 +58,9 @@ class DlmKgwScores(Scores):
         chances = before.chances.masked_fill(before.ids == _core.PAD, 0)
         own = self._rewards(written, rows, before.ids[..., None], ids) + self._key.gamma
         following = self._rewards(written, rows, ids[..., None], after.ids) + self._key.gamma
-        scores: Tensor = (chances[:, None] @ own)[:, 0]
-        return scores + (following @ after.chances[..., None])[..., 0]
+        return torch.add(
+            (chances[:, None] @ own)[:, 0], (following * after.chances[:, None]).sum(-1)
+        )
 
 
 class BandScores(Scores):

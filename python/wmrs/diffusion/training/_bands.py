@@ -80,10 +80,9 @@ def train_bands(
     drafts = prompts_of(denoiser, texts, task, length, prompts, checkpoint.seed("prompts"))
 
     def record(shard: Sequence[Draft], seed: int) -> Tensors:
-        samples = _drafts.fill(sampler, None, shard, batch_size, seed)
-        ids, chances = zip(*(sample.beliefs for _, sample in samples), strict=True)
-        found = Beliefs(*(torch.cat([it.flatten(0, 1) for it in all]) for all in (ids, chances)))
-        ids, chances = found.at(found.chances[:, 0] < _SETTLED)
+        samples = (it.beliefs for _, it in _drafts.fill(sampler, None, shard, batch_size, seed))
+        contested = [it.at(it.chances[..., 0] < _SETTLED) for it in samples]
+        ids, chances = map(torch.cat, zip(*contested, strict=True))
         return {"cand": ids.int(), "prob": chances.half()}
 
     def traces(some: Sequence[Draft], label: str) -> Beliefs:

@@ -33,9 +33,9 @@ def fidelity(
     batch_size: int = 8,
     seed: int = 0,
 ) -> dict[str, Tensor]:
-    """Sums of squares at each contested commit before a gap: of the neighbours' terms under `exact`, and of
-    the error in them under `current` and each of `sources`. The terms are centred over the
-    candidates. R² is 1 less a source's sum over that of `exact`."""
+    """Sums of squares at each contested commit before a gap: of the neighbours' terms under
+    `exact`, and of the error in them under `current` and each of `sources`. The terms are centred
+    over the candidates. R² is 1 less a source's sum over that of `exact`."""
     squares: dict[str, list[Tensor]] = defaultdict(list)
     scores = tilt.scores
     assert isinstance(scores, BandScores)

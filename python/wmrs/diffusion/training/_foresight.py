@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from wmrs import Error
-from wmrs.diffusion._foresight import WINDOW_REACH, window
+from wmrs.diffusion._foresight import WINDOW_REACH, Foresight, window
 from wmrs.diffusion._predictor import MASKED, Inputs, Predictor
 from wmrs.diffusion._sampler import Sampler
 from wmrs.diffusion._tilt import Tilt
@@ -164,7 +164,7 @@ def train_foresight(
     losses = fit(predictor, training, held_out, schedule, checkpoint, progress)
 
     tilt = Tilt(throwaway_key(denoiser, checkpoint.seed("fidelity")))
-    sources = {"window": window, "predictor": predictor.eval()}
+    sources: dict[str, Foresight] = {"window": window, "predictor": predictor.eval()}
     squares = fidelity(sampler, tilt, drafts.held_out[:_FIDELITY_PROMPTS], sources, batch_size)
     total = squares.pop("exact").sum().clamp(min=1e-30)
     metrics = {
