@@ -28,7 +28,9 @@ def install(name: str, *, everything: bool) -> Path:
     shutil.rmtree(ROOT / "dist", ignore_errors=True)
     run(programs / "maturin", "build", "--release", "--locked", "--out", "dist")
     [wheel] = (ROOT / "dist").glob("*.whl")
-    wanted = [f"{wheel}[torch,ray,datatrove]", "--group", "dev"] if everything else [str(wheel)]
+    wanted = (
+        [f"{wheel}[torch,registry,ray,datatrove]", "--group", "dev"] if everything else [str(wheel)]
+    )
     options = ["--quiet", "--compile-bytecode", "--reinstall-package", "wmrs"]
     run(programs / "uv", "pip", "install", "--python", programs / "python", *options, *wanted)
     return programs

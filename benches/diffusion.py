@@ -25,7 +25,7 @@ from wmrs.diffusion._canvas import Beliefs
 from wmrs.diffusion._foresight import Foresight, window
 from wmrs.diffusion.training._prompts import passages
 
-TUNED = {"current": 0.5, "predictor": 0.7, "window": 0.85, "exact": 1.0}
+TUNED = {"current": 0.5, "predictor": 0.85, "window": 0.85, "exact": 1.0}
 """The trust for each foresight at a neighbour weight of 1, chosen with `--split dev`."""
 BLIND = {"unit_aware": False}
 

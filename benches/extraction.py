@@ -80,7 +80,9 @@ def continuations(model: Any, prompts: torch.Tensor) -> torch.Tensor:
 
 def samples_of(given: Namespace, student: Student) -> dict[str, list[str]]:
     """What the student writes after unmarked prompts of its own domain, and of another."""
-    path = given.work / f"{given.tokens}-{given.samples}-{student.share}-{student.synonyms}.json"
+    # The most frequent adjectives take far less text to learn, and to see.
+    tokens, samples = (it // (4 if student.synonyms else 1) for it in (given.tokens, given.samples))
+    path = given.work / f"{tokens}-{samples}-{student.share}-{student.synonyms}.json"
     if not path.exists():
         torch.set_num_threads(1)
         torch.manual_seed(0)
@@ -90,18 +92,15 @@ def samples_of(given: Namespace, student: Student) -> dict[str, list[str]]:
         marker, rng = lexical.Marker(key_of(given, student)), random.Random(1)
         texts = paragraphs(given, TRAINING_KINDS, False)
         mixed = "\n".join(marker.mark(it) if rng.random() < student.share else it for it in texts)
-        fine_tune(model, torch.tensor(tokenizer(mixed).input_ids[: given.tokens]))
+        fine_tune(model, torch.tensor(tokenizer(mixed).input_ids[:tokens]))
         model, found = model.bfloat16(), {}
         for domain, kinds in {"same domain": TRAINING_KINDS, "fiction": [OTHER_KIND]}.items():
-            starts = tokenizer(
-                rng.choices(paragraphs(given, kinds, True), k=given.samples)
-            ).input_ids
+            starts = tokenizer(rng.choices(paragraphs(given, kinds, True), k=samples)).input_ids
             batches = torch.tensor([it[:PROMPT_TOKENS] for it in starts]).split(SAMPLES_A_BATCH)
             written = torch.cat([continuations(model, batch) for batch in batches])
             found[domain] = tokenizer.batch_decode(written, skip_special_tokens=True)
         path.write_text(json.dumps(found))
-    samples: dict[str, list[str]] = json.loads(path.read_text())
-    return samples
+    return dict(json.loads(path.read_text()))
 
 
 def plot(results: dict[Student, dict[str, lexical.Evidence]], path: Path) -> None:
@@ -125,7 +124,7 @@ def main() -> None:
     options.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
     options.add_argument("--work", type=Path, default=Path("out/extraction"))
     options.add_argument("--tokens", type=int, default=160_000, help="to train each student on")
-    options.add_argument("--samples", type=int, default=768, help="for each student and domain")
+    options.add_argument("--samples", type=int, default=1024, help="for each student and domain")
     given = options.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     with multiprocessing.get_context("spawn").Pool() as pool:

@@ -132,7 +132,17 @@ def test_a_baseline_finds_what_other_frequencies_hide():
     with_baseline = lexical.evidence(pickle.loads(pickle.dumps(detector)), mixed).verdict
     assert with_baseline.log10_p < lexical.evidence(key, mixed).verdict.log10_p - 5
     assert lexical.evidence(lexical_key(lexicon=groups, corpus=own), mixed).verdict == with_baseline
+    others = sentences(
+        word for group in groups for word in group if lexical.mark(key, word) != word
+    )
+    promised = commitment.commit(key, lexical.baseline(key, own))
+    assert promised["settings"]["baseline_sha256"] == lexical.evidence(detector, "").baseline_sha256
     for call, cause in [
+        (lambda: lexical.baseline(key, [others] * 9), "avoids this key's choices"),
+        (
+            lambda: commitment.verify(key, promised, lexical.baseline(key, human())),
+            "baseline_sha256",
+        ),
         (lambda: lexical.baseline(key, lexical.mark(key, own)), "carries this key's mark"),
         (lambda: lexical.baseline(key, "nothing"), "no word of the lexicon"),
         (lambda: wmrs.Detector(KEY, baseline=lexical.baseline(key, own)), "for this lexicon"),
@@ -176,6 +186,7 @@ def test_a_pooled_scan_equals_one_test_of_all(mode, tmp_path):
     assert summary.flagged == 0 and summary.pooled["status"] == "watermarked"
     assert summary.pooled == lexical.evidence(key, texts).to_dict() | {"key": key.id}
     assert "Evidence by word group" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "report.html").stat().st_mode & 0o077 == 0
 
     for index in range(2):
         scan(key, corpus, f"{tmp_path}/shards/", pool=True, shard=(index, 2))

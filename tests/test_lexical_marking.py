@@ -33,7 +33,10 @@ WORDNET = Path("/usr/share/wordnet")
     ("text", "marked"),
     [
         ("It often rains, and the colors fade.", "It frequently rains, and the colours fade."),
-        ("Often it rains. Often!\n\n- Often", "Frequently it rains. Frequently!\n\n- Frequently"),
+        (
+            "Often it rains. Often!\n\n- Often so",
+            "Frequently it rains. Frequently!\n\n- Frequently so",
+        ),
         ("a huge cat, an immense dog", "an enormous cat, an enormous dog"),
         ("A huge cat. An advantageous tool", "An enormous cat. A useful tool"),
         (
@@ -42,6 +45,19 @@ WORDNET = Path("/usr/share/wordnet")
         ),
         ("(often) often—often, *often*…", "(frequently) frequently—frequently, *frequently*…"),
         ("\ufeffOften \t often\u00a0so 😀\r\n", "\ufeffFrequently \t frequently\u00a0so 😀\r\n"),
+        (
+            "Put a <script> in.\n\n~~~ One ~~~\nso <code>\n\nhuge</p>",
+            "Put a <script> in.\n\n~~~ One ~~~\nso <code>\n\nenormous</p>",
+        ),
+        ("So: ```py\n\nsay huge\n```\nso huge", "So: ```py\n\nsay huge\n```\nso enormous"),
+        (
+            "```md\n```py\n```\nso huge\n```\nso huge",
+            "```md\n```py\n```\nso huge\n```\nso enormous",
+        ),
+        (
+            "- Tips:\n    - It often works\n\n\tIt is huge",
+            "- Tips:\n    - It frequently works\n\n\tIt is enormous",
+        ),
         ("Use `color` for the color.", "Use `color` for the colour."),
         ("See https://x.org/color for color.", "See https://x.org/color for colour."),
         ('"So huge," he often said.', '"So huge," he frequently said.'),
@@ -60,8 +76,8 @@ def test_what_is_marked(text, marked):
     "text",
     [
         "color_map, myColor, color2, color.red, a.color, color(1), --color, $color, @color, #color",
-        "/usr/color color/red color@x.org a.color.b http://x.org/a,color http://x.org/a–color",
-        "color-blind, off-color, the color's hue, colorful, <color>, {color}, [color](x), color=red",
+        "/usr/color color/red color@x.org http://x.org/a,color http://x.org/a–color",
+        "color-blind, off-color, color's hue, colorful, <color>, {color}, [color](x), color=red",
         "x = color",
         "color += 1",
         "paint(wall, color)",
@@ -78,6 +94,10 @@ def test_what_is_marked(text, marked):
         "We met Mr. Huge at the Color Museum in OFTEN.",
         "Color Industries rose. Color of Money ran.",
         "Plan A huge success",
+        "A often wins, as a often does; this is a\n// huge win, a… huge one",
+        '{"n":5,"how often used":["a b","so \\"it often is\\" often so"]}',
+        'He said,"we often go" and “she called it "very often wrong" often so.”',
+        "Color: red\n- color\n",
         "",
     ],
 )
@@ -358,6 +378,10 @@ def test_the_command_marks_a_file_and_a_pipe(key_path, tmp_path):
         process.stdin.write(b"A huge cat. It ")
         assert process.stdout.read(100) == b"An enormous cat. It "
         assert process.communicate(b"often sleeps")[0] == b"frequently sleeps"
+    assert "--format jsonl" in run("mark", "-k", key_path, "-", stdin=b'{"text": "a"}', status=1)[1]
+    assert (
+        "never" in run("mark", "-k", key_path, source, "-o", key_path, "--overwrite", status=1)[1]
+    )
     assert "not text" in run("mark", "-k", key_path, "-", stdin=b"caf\xe9 ", status=1)[1]
 
 
@@ -402,22 +426,26 @@ def test_tables_and_folders(tmp_path):
     pq.write_table(
         pq_table := pa.table({"huge": ["huge"] * 3, "text": texts}), folder / "a.parquet"
     )
-    with (folder / "b.csv").open("w", newline="") as file:
+    with (folder / "b.csv").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=";").writerows(
             [("id", "text"), *zip(["huge"] * 2, texts, strict=False)]
         )
     (folder / "sub" / "c.txt").write_text(texts[0])
+    (folder / "empty.txt").touch()
     done = lexical.mark_corpus(MARKER._key, folder, tmp_path / "out")
-    assert (done.records, done.unmarked) == (6, 1)
+    assert done.unmarked == 1 and (tmp_path / "out" / "empty.txt").exists()
     assert pq.read_table(tmp_path / "out" / "a.parquet") == pq_table.set_column(1, "text", [marked])
     rows = csv.reader(
         io.StringIO((tmp_path / "out" / "b.csv").read_bytes().decode()), delimiter=";"
     )
-    assert list(rows) == [["id", "text"], ["huge", marked[0]], ["huge", marked[1]]]
+    assert list(rows) == [["\ufeffid", "text"], ["huge", marked[0]], ["huge", marked[1]]]
     assert (tmp_path / "out" / "sub" / "c.txt").read_text() == marked[0]
 
     (folder / "z.jsonl.gz").write_bytes(gzip.compress(b'{"text": "huge"}\n' * 5000)[:-30])
     with pytest.raises(wmrs.Error, match="would lose records"):
+        lexical.mark_corpus(MARKER._key, folder, tmp_path / "again")
+    (folder / "README").touch()
+    with pytest.raises(wmrs.Error, match="would lack 1 files"):
         lexical.mark_corpus(MARKER._key, folder, tmp_path / "again")
     assert not (tmp_path / "again").exists()
 

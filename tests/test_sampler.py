@@ -158,6 +158,7 @@ def test_unit_awareness_breaks_loops():
 def test_window_is_nearly_exact_and_an_untrained_predictor_is_current(tmp_path):
     denoiser = Denoiser(MODEL, word_tokenizer(tmp_path))
     sources = {"window": window, "predictor": Predictor(denoiser, 64, 1)}
+    sources["predictor"].is_estimate = False
     drafts = [Draft([START, *[MASK] * 40, END], 1, 41, True)] * 4
     squares = fidelity(Sampler(denoiser, order="random"), Tilt(KEY), drafts, sources)
     assert squares["window"].sum() < 1e-3 * squares["exact"].sum() < 1e-2 * squares["current"].sum()

@@ -12,6 +12,7 @@ from denoisers import bands_key, write_table
 from support import native_key, peer_key
 from wmrs.diffusion import Tilt
 from wmrs.diffusion._canvas import Beliefs, Canvas
+from wmrs.diffusion._scores import Foreseen
 
 SIZE, SPECIAL, MASK, START, END = 12, 10, 11, 2, 26
 VOCABULARY = {"vocab_size": SIZE, "special_ids": [SPECIAL, MASK]}
@@ -117,7 +118,7 @@ def test_foreseen_beliefs_replace_the_current_ones(key):
     torch.manual_seed(0)
     foreseen = (2 * torch.randn(len(rows), 8, 5, SIZE + 1)).softmax(-1)
     ordered = Beliefs(*foreseen.sort(descending=True)[::-1])
-    scores = Tilt(key).scores(canvas, rows, positions, ids[rows, positions], ordered)
+    scores = Tilt(key).scores(canvas, rows, positions, ids[rows, positions], Foreseen(ordered))
     for n, (row, at) in enumerate(gaps(tokens)):
         order, now = ids[row, at].tolist(), (logits[row] / 0.5).softmax(-1).tolist()
         after = lambda v: dict(enumerate(foreseen[n, order.index(v)].tolist(), at - 2))  # noqa: B023, E731
@@ -162,8 +163,10 @@ def test_the_naive_tilt_waits_for_the_context():
 def test_no_strength_changes_nothing(key, options, dtype):
     canvas, logits = make_canvas(3)
     given = logits.to(dtype)
-    assert torch.equal(Tilt(key, **options).bias(canvas, given, (START, END), **SETTINGS), given)
-    assert Tilt(key).bias(canvas, given, (START, END), **SETTINGS).dtype == dtype
+    assert torch.equal(
+        Tilt(key, **options).bias(canvas, given, (START, END), **SETTINGS), given.float()
+    )
+    assert Tilt(key).bias(canvas, given, (START, END), **SETTINGS).dtype == torch.float32
     assert torch.equal(given, make_canvas(3)[1].to(dtype))
 
 

@@ -1,5 +1,8 @@
 """Marks language-model text and proves the mark later. Importing it loads no torch."""
 
+from importlib import import_module
+from types import ModuleType
+
 from wmrs._core import Error, __version__
 from wmrs._detector import Detector
 from wmrs._key import Key
@@ -16,3 +19,11 @@ __all__ = [
     "Verdict",
     "__version__",
 ]
+
+_ON_FIRST_USE = ("commitment", "diffusion", "embed", "evaluate", "lexical", "scan", "zero")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'wmrs' has no attribute {name!r}")
+    return import_module(f"wmrs.{name}")

@@ -11,6 +11,7 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem auto
        color: #1a1a1a; background: white }
 p { margin: .3rem 0 } h2 { margin-top: 2rem } svg { max-width: 100%; height: auto }
 svg text { font-size: 13px } div { overflow-x: auto }
+figure { display: inline-block; margin: .5rem 1rem .5rem 0 } td { vertical-align: top }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid #ddd }
 """
@@ -95,6 +96,22 @@ def rate_plot(curves: Sequence[Curve], documents: int) -> str:
     parts.append(label(-_TOP - _HEIGHT / 2, 14, "share of documents at or below it", upright))
     described = 'role="img" aria-label="The share of documents at or below each p-value"'
     return f'<svg viewBox="0 0 760 400" width="760" {described}>{"".join(parts)}</svg>'
+
+
+def heat_map(name: str, values: Sequence[Sequence[float]]) -> str:
+    """A square of values from 0, which is white, to 1."""
+    cells: dict[int, str] = {}
+    for y, row in enumerate(values):
+        for x, value in enumerate(row):
+            shade = round(20 * min(max(value, 0), 1))
+            cells[shade] = f"{cells.get(shade, '')}M{x} {y}h1v1h-1z"
+    paths = (f'<path d="{it}" fill-opacity="{shade / 20}"/>' for shade, it in cells.items())
+    size = len(values)
+    return (
+        f'<figure><svg viewBox="0 0 {size} {size}" width="400" fill="#003a63" role="img" '
+        f'shape-rendering="crispEdges" aria-label="{escape(name)}">{"".join(paths)}</svg>'
+        f"<figcaption>{escape(name)}</figcaption></figure>"
+    )
 
 
 def is_page(path: Path) -> bool:

@@ -1,10 +1,12 @@
 """Loads transformers models, and turns prompts into their ids and back."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from wmrs import Detector, Error, Key
 
@@ -24,6 +26,24 @@ def load_weights(
     place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     dtype = dtype or ("float32" if place.type == "cpu" else "auto")
     return family.from_pretrained(model, dtype=dtype, **options).to(place)
+
+
+def revision_of(model: str) -> str | None:
+    """The commit of a hub model that has been loaded."""
+    with suppress(ValueError):
+        if isinstance(cached := try_to_load_from_cache(model, "config.json"), str):
+            return Path(cached).parent.name
+    return None
+
+
+def longest_input(config: Any, tokenizer: Any) -> int:
+    """The most tokens that a model takes."""
+    names = ("max_position_embeddings", "max_sequence_length")
+    limits = [getattr(config, name, None) for name in names]
+    # RoBERTa counts positions from after its padding id.
+    if limits[0] and "roberta" in config.model_type:
+        limits[0] -= config.pad_token_id + 1
+    return int(min(filter(None, [*limits, tokenizer.model_max_length])))
 
 
 def check_tokenizer(key: Key, tokenizer: Any, model: str) -> None:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -105,3 +106,8 @@ class Baseline:
 
     counts: list[int] = field(repr=False)
     lexicon_sha256: str
+
+    @property
+    def sha256(self) -> str:
+        """Of the counts, by which a commitment promises them."""
+        return hashlib.sha256(",".join(map(str, self.counts)).encode()).hexdigest()

@@ -8,6 +8,7 @@ from typing import Any
 
 from wmrs import Error, Key
 from wmrs._key import native_key
+from wmrs._results import Baseline
 
 _KIND = "wmrs commitment"
 _LONG_SECRETS = ("greenlist", "bands", "lexical")
@@ -22,27 +23,28 @@ def _digest(key: Key, settings: Mapping[str, Any]) -> str:
     return hashlib.sha256(f"{_KIND} 1\n{secret.hex()}\n{text}".encode()).hexdigest()
 
 
-def _settings(key: Key) -> dict[str, Any]:
+def _settings(key: Key, baseline: Baseline | None) -> dict[str, Any]:
     native_key(key)
     if key.scheme not in _LONG_SECRETS:
         raise Error(f"a {key.scheme} secret is short enough to be found from a commitment")
-    return {name: value for name, value in key.to_dict().items() if name not in _FREE_FIELDS}
+    settings = {name: value for name, value in key.to_dict().items() if name not in _FREE_FIELDS}
+    return settings | ({"baseline_sha256": baseline.sha256} if baseline else {})
 
 
-def commit(key: Key) -> dict[str, Any]:
+def commit(key: Key, baseline: Baseline | None = None) -> dict[str, Any]:
     """What to publish, with a date that others can check. It reveals nothing of the secret."""
-    settings = _settings(key)
+    settings = _settings(key, baseline)
     return {"kind": _KIND, "format": 1, "settings": settings, "sha256": _digest(key, settings)}
 
 
-def verify(key: Key, commitment: Mapping[str, Any]) -> None:
-    """Raises `Error` unless `commitment` was made of this secret, lexicon and settings."""
+def verify(key: Key, commitment: Mapping[str, Any], baseline: Baseline | None = None) -> None:
+    """Raises `Error` unless `commitment` is of this secret, lexicon, settings and baseline."""
     is_whole = isinstance(commitment, Mapping) and isinstance(commitment.get("settings"), dict)
     if not is_whole or commitment.get("kind") != _KIND:
         raise Error("this is not a commitment; `wmrs commit` makes one")
     if commitment.get("format") != 1:
         raise Error("the commitment is not of format 1; a newer one needs a newer wmrs")
-    ours, theirs = _settings(key), commitment["settings"]
+    ours, theirs = _settings(key, baseline), commitment["settings"]
     if changed := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
         raise Error(f"the key does not open the commitment: it differs in {', '.join(changed)}")
     if not hmac.compare_digest(_digest(key, ours).encode(), str(commitment.get("sha256")).encode()):

@@ -4,12 +4,38 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from wmrs import Error, __version__
-from wmrs.cli import calibrate, commit, detect, generate, keygen, mark, merge, scan, train
+from wmrs._display import printable
+from wmrs.cli import (
+    calibrate,
+    commit,
+    compare,
+    detect,
+    generate,
+    keygen,
+    mark,
+    merge,
+    registry,
+    scan,
+    train,
+)
 
-_COMMANDS = (keygen, generate, mark, detect, scan, merge, calibrate, train, commit)
+_COMMANDS = (
+    keygen,
+    generate,
+    mark,
+    detect,
+    scan,
+    merge,
+    calibrate,
+    train,
+    commit,
+    compare,
+    registry,
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,6 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"wmrs: {printable(str(message))}\n"
     try:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wmrs import Detector, Error, Key, _core
+from wmrs._extras import extra
 from wmrs._formats import FORMATS
 
 if TYPE_CHECKING:
@@ -59,8 +60,7 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         "--normalizer",
         help="none, or any of default, unwrap, unicode, homoglyphs and truecase, joined by commas",
     )
-    baseline = "for a lexical key: your own unmarked outputs, read as `scan` reads; can be repeated"
-    group.add_argument("--baseline", metavar="INPUT", action="append", help=baseline)
+    add_baseline_argument(group)
     tau = "for a lexical key: the paper's threshold for the hit rate, shown for comparison"
     group.add_argument("--tau", type=float, help=tau)
 
@@ -75,12 +75,21 @@ def detector_options(arguments: argparse.Namespace, key: Key) -> dict[str, Any]:
         note = f"wmrs: --count {arguments.count} reproduces other tools; its p-values are not valid"
         print(note, file=sys.stderr)
     options = given(arguments, "fpr", "z_threshold", "count", "normalizer")
-    if arguments.baseline:
-        from wmrs import lexical, scan
+    return options | baseline_option(arguments, key)
 
-        texts = scan.read_texts(arguments.baseline, **given(arguments, "text_field"))
-        options["baseline"] = lexical.baseline(key, texts)
-    return options
+
+def add_baseline_argument(parser: Any) -> None:
+    meaning = "for a lexical key: your own unmarked outputs, read as `scan` reads; can be repeated"
+    parser.add_argument("--baseline", metavar="INPUT", action="append", help=meaning)
+
+
+def baseline_option(arguments: argparse.Namespace, key: Key) -> dict[str, Any]:
+    if not arguments.baseline:
+        return {}
+    from wmrs import lexical, scan
+
+    texts = scan.read_texts(arguments.baseline, **given(arguments, "text_field"))
+    return {"baseline": lexical.baseline(key, texts)}
 
 
 def add_text_arguments(parser: argparse.ArgumentParser, stdin: str = "jsonl") -> Any:
@@ -126,6 +135,22 @@ def print_summary(summary: "Summary", arguments: argparse.Namespace, is_result: 
     stream = sys.stdout if is_result and not arguments.json else sys.stderr
     print(*summary.findings(arguments.fdr), sep="\n", file=stream)
     return 0 if summary.is_complete else INCOMPLETE
+
+
+def add_encoder_arguments(parser: argparse.ArgumentParser, calibrates: bool = True) -> None:
+    add = parser.add_argument_group("the encoder").add_argument
+    add("--encoder", help="a hub name or a folder; default: a registry's, or multilingual MiniLM")
+    add("--device", help="default: cuda if there is one")
+    add("--dtype", choices=["float32", "bfloat16"], help="default: the quicker one")
+    if calibrates:
+        add("--calibration", metavar="FILE", help="from `wmrs train calibration`, for its p-values")
+
+
+def hide_model_progress() -> None:
+    with extra("torch"):
+        import transformers
+
+    transformers.logging.disable_progress_bar()
 
 
 def load_for_scanning(paths: list[str]) -> list[Key]:

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from wmrs.cli._common import given, positive
+from wmrs.cli._common import given, hide_model_progress, positive
 
 if TYPE_CHECKING:
     from wmrs.diffusion import Denoiser
@@ -38,8 +38,5 @@ def add_diffusion_arguments(parser: argparse.ArgumentParser, order: str, tokens:
 def load_denoiser(arguments: argparse.Namespace) -> "Denoiser":
     from wmrs.diffusion import Denoiser
 
-    # isort: split
-    import transformers
-
-    transformers.logging.disable_progress_bar()
+    hide_model_progress()
     return Denoiser.load(arguments.model, **given(arguments, "device", "dtype", *LOADING))

@@ -9,22 +9,24 @@ import argparse
 import json
 
 from wmrs import Error, Key, commitment
-from wmrs.cli._common import read_text
+from wmrs.cli._common import add_baseline_argument, baseline_option, read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--key", required=True, help="the key file")
     parser.add_argument("--open", metavar="FILE", help="check it; the exit status is 1 if it fails")
+    add_baseline_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     key = Key.load(arguments.key)
+    baseline = baseline_option(arguments, key)
     if not arguments.open:
-        print(json.dumps(commitment.commit(key), indent=2))
+        print(json.dumps(commitment.commit(key, **baseline), indent=2))
         return
     try:
         published = json.loads(read_text(arguments.open))
     except (ValueError, RecursionError):
         raise Error(f"{arguments.open} is not a commitment: it is not JSON") from None
-    commitment.verify(key, published)
+    commitment.verify(key, published, **baseline)
     print("The key opens the commitment: its secret, pinned files and settings are those promised.")

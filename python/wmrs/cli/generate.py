@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from wmrs import Error, Key, _model_files
 from wmrs.cli import _diffusion
-from wmrs.cli._common import given, positive, read_text
+from wmrs.cli._common import given, hide_model_progress, positive, read_text
 
 _SHARED = ("system", "batch_size", "max_new_tokens", "temperature", "top_p", "top_k")
 _AUTOREGRESSIVE = ("min_new_tokens", "repetition_penalty", "num_beams")
@@ -109,7 +109,7 @@ def _autoregressive_replies(
     # isort: split
     import transformers
 
-    transformers.logging.disable_progress_bar()
+    hide_model_progress()
     generator = Generator(key, arguments.model, **given(arguments, "device", "dtype"))
     options = given(arguments, *_SHARED, *_AUTOREGRESSIVE)
     if options.get("temperature") == 0:

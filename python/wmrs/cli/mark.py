@@ -10,9 +10,12 @@ The exit status is 3 if any record of a corpus was copied unmarked.
 """
 
 import argparse
+import glob
 import json
 import os
+import re
 import sys
+from itertools import chain
 from pathlib import Path
 
 from wmrs import Error, Key, lexical
@@ -37,21 +40,42 @@ def _is_one_text(arguments: argparse.Namespace) -> bool:
     return is_local and is_text and not others and not arguments.text_field
 
 
-def _mark_text(marker: lexical.Marker, name: str, output: str | None, overwrite: bool) -> None:
-    if output in (None, "-") and name == "-":
-        for piece in marker.stream(iter(lambda: os.read(0, 1 << 20), b"")):
+def _refuse_records(start: bytes, arguments: argparse.Namespace) -> bytes:
+    """Read as one text, JSON is all quotations, and would come out unmarked."""
+    is_named = arguments.format or format_of(arguments.inputs[0])
+    if not is_named and re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start):
+        raise Error("this looks like JSON; give --format jsonl to mark a field, or --format text")
+    return start
+
+
+def _check_output(arguments: argparse.Namespace) -> None:
+    output = Path(arguments.output)
+    own = [
+        *arguments.inputs,
+        *Path(arguments.key).parent.glob(f"{glob.escape(Path(arguments.key).stem)}.lexicon.tsv"),
+        arguments.key,
+    ]
+    if output.exists() and any(Path(it).exists() and output.samefile(it) for it in own):
+        raise Error(f"{output} is an input or part of the key, and is never overwritten")
+
+
+def _mark_text(marker: lexical.Marker, arguments: argparse.Namespace) -> None:
+    name, output = arguments.inputs[0], None if arguments.output == "-" else arguments.output
+    if output is None and name == "-":
+        pieces = iter(lambda: os.read(0, 1 << 20), b"")
+        for piece in marker.stream(chain([_refuse_records(next(pieces, b""), arguments)], pieces)):
             sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
         return
     try:
-        marked = marker.mark(read_bytes(name))
+        marked = marker.mark(_refuse_records(read_bytes(name), arguments))
     except Error as error:
         raise Error(f"{name}: {error}") from None
-    if output is None or output == "-":
+    if output is None:
         sys.stdout.buffer.write(marked)
-    elif Path(output).exists() and name != "-" and Path(output).samefile(name):
-        raise Error(f"{output} is the input, and is never overwritten")
-    elif Path(output).exists() and not overwrite:
+    elif Path(output).is_dir() or codec_of(output):
+        raise Error("one text is written to one plain file; name that as the output")
+    elif Path(output).is_file() and not arguments.overwrite:
         raise Error(f"{output} exists; choose another output, or pass --overwrite")
     else:
         Path(output).write_bytes(marked)
@@ -60,6 +84,8 @@ def _mark_text(marker: lexical.Marker, name: str, output: str | None, overwrite:
 def run(arguments: argparse.Namespace) -> int:
     key, name = Key.load(arguments.key), arguments.inputs[0]
     marker, is_one_text = lexical.Marker(key), _is_one_text(arguments)
+    if arguments.output:
+        _check_output(arguments)
     if arguments.edits:
         if not is_one_text or arguments.output:
             raise Error("--edits takes one text, and prints to stdout")
@@ -67,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
             json.dumps(it._asdict()) + "\n" for it in marker.edits(read_text(name))
         )
     elif is_one_text:
-        _mark_text(marker, name, arguments.output, arguments.overwrite)
+        _mark_text(marker, arguments)
     else:
         options = given(arguments, "output", "format", "text_field", "overwrite")
         done = lexical.mark_corpus(key, arguments.inputs, **options)

@@ -1,18 +1,29 @@
-"""Learn a band table or a foresight predictor for a diffusion model.
+"""Learn a diffusion model's bands or foresight, or tune and calibrate a sentence encoder.
 
-Each prints its held-out metrics as JSON. The same command resumes one that was stopped.
+Each prints its metrics as JSON. The same command resumes stopped bands or foresight.
 
 examples:
   wmrs train bands --model FacebookAI/roberta-base news.txt -o bands.safetensors
   wmrs train foresight --model FacebookAI/roberta-base news.jsonl -o predictor.safetensors
+  wmrs train encoder --model google-bert/bert-base-chinese train.tsv --held-out dev.tsv -o tuned
+  wmrs train calibration --encoder tuned unrelated.jsonl -o calibration.json
 """
 
 import argparse
 import json
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
+from wmrs import Error
 from wmrs.cli import _diffusion
-from wmrs.cli._common import add_text_arguments, given, positive
+from wmrs.cli._common import (
+    add_encoder_arguments,
+    add_text_arguments,
+    given,
+    hide_model_progress,
+    positive,
+)
 
 _SHARED = ("task", "length", "prompts", "batch_size", "seed", "overwrite", "keep_checkpoint")
 _OWN = {
@@ -27,6 +38,7 @@ def _add_part(
     parts: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, job: str, length: int
 ) -> argparse.ArgumentParser:
     parser = parts.add_parser(name, help=job, description=job, allow_abbrev=False)
+    parser.set_defaults(train=_diffusion_part)
     add_text_arguments(parser)
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="FILE", help="the safetensors file to write")
@@ -56,8 +68,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=positive, help="default: 6")
     add("--learning-rate", type=float, help="default: 1e-3 up to width 256, otherwise 3e-4")
 
+    job = "a Siamese sentence encoder for `compare --encoder`"
+    encoder = parts.add_parser("encoder", help=job, description=job, allow_abbrev=False)
+    encoder.set_defaults(train=_encoder)
+    add = encoder.add_argument
+    add("pairs", metavar="PAIRS", help="a, b and label: tab-separated, CSV or JSON Lines")
+    add("--model", required=True, help="a hub name or a folder")
+    add("-o", "--output", required=True, metavar="FOLDER", help="a new one")
+    add("--held-out", metavar="PAIRS", help="default: a tenth of the pairs")
+    add("--match-from", type=float, metavar="GRADE", help="for labels other than 0 and 1")
+    add("--epochs", type=positive, help="default: 3")
+    add("--batch-size", type=positive, help="default: 64")
+    add("--learning-rate", type=float, help="default: 2e-5")
+    add("--max-length", type=positive, help="default: 512")
+    add("--device", help="default: cuda if there is one")
+    add("--seed", type=int, help="default: 0")
 
-def run(arguments: argparse.Namespace) -> None:
+    job = "the scores of unrelated texts, for `compare --calibration`"
+    calibration = parts.add_parser("calibration", help=job, description=job, allow_abbrev=False)
+    calibration.set_defaults(train=_calibration)
+    add_text_arguments(calibration)
+    add = calibration.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="a new JSON file")
+    add("--documents", type=positive, default=1000, help="the most to read; default: 1000")
+    add_encoder_arguments(calibration, calibrates=False)
+
+
+def _encoder(arguments: argparse.Namespace) -> dict[str, Any]:
+    from wmrs.zero.training import read_pairs, train_encoder
+
+    hide_model_progress()
+    pairs = read_pairs(arguments.pairs, arguments.match_from)
+    options = given(
+        arguments, "epochs", "batch_size", "learning_rate", "max_length", "device", "seed"
+    )
+    if arguments.held_out:
+        options["held_out"] = read_pairs(arguments.held_out, arguments.match_from)
+    return train_encoder(arguments.model, pairs, arguments.output, progress=True, **options)
+
+
+def _calibration(arguments: argparse.Namespace) -> dict[str, Any]:
+    from wmrs.scan import read_texts
+    from wmrs.zero import Calibration, Fingerprinter
+
+    if (output := Path(arguments.output)).exists():
+        raise Error(f"{output} exists; choose another name")
+    hide_model_progress()
+    fingerprinter = Fingerprinter(**given(arguments, "encoder", "device", "dtype"))
+    texts = read_texts(arguments.inputs, **given(arguments, "format", "text_field"))
+    prints = [*fingerprinter.all(islice(texts, arguments.documents))]
+    calibration = Calibration.of(fingerprinter.encoder.name, prints)
+    output.write_text(json.dumps(calibration.to_dict()))
+    pairs = {name: sum(count for _, count in it) for name, it in calibration.counts.items()}
+    return {"threshold": calibration.threshold, "pairs": pairs}
+
+
+def _diffusion_part(arguments: argparse.Namespace) -> Any:
     from wmrs.scan import read_texts
 
     texts = read_texts(arguments.inputs, **given(arguments, "format", "text_field"))
@@ -69,4 +135,8 @@ def run(arguments: argparse.Namespace) -> None:
     sampler = Sampler(denoiser, **sampling | given(arguments, "temperature", *_diffusion.SAMPLING))
     train = getattr(training, f"train_{arguments.part}")
     options = given(arguments, *_SHARED, *_OWN[arguments.part])
-    print(json.dumps(train(sampler, texts, arguments.output, progress=True, **options)))
+    return train(sampler, texts, arguments.output, progress=True, **options)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    print(json.dumps(arguments.train(arguments)))

@@ -44,7 +44,7 @@ class Denoiser:
         """The output layer. Where the logits are more than its output, states are the logits."""
         try:
             logits = self.probe()
-        except IndexError:
+        except (IndexError, OverflowError):
             raise Error(f"the mask id {self.mask_id} is not a token of `{self.name}`") from None
         self.width: int = logits.shape[-1]
         head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
@@ -97,6 +97,9 @@ class Denoiser:
         else:
             with self.head.register_forward_pre_hook(intercept):
                 self.model(tokens)
+            if not inputs:
+                self.head = None
+                return self.states(tokens)
         states = inputs[-1]
         return torch.cat([states[:, :1], states[:, :-1]], 1) if self.shift_logits else states
 

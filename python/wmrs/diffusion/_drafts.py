@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from wmrs import Error
-from wmrs._models import encode
+from wmrs._models import encode, longest_input
 from wmrs.diffusion._denoiser import Denoiser
 from wmrs.diffusion._sampler import Sample, Sampler
 from wmrs.diffusion._tilt import Tilt
@@ -52,10 +52,7 @@ def from_prompt(
 
 
 def check_length(denoiser: Denoiser, length: int, what: str) -> None:
-    names = ("max_position_embeddings", "max_sequence_length")
-    limits = [getattr(denoiser.config, name, None) for name in names]
-    limit = min(filter(None, [*limits, denoiser.tokenizer.model_max_length]))
-    if length > limit:
+    if length > (limit := longest_input(denoiser.config, denoiser.tokenizer)):
         raise Error(
             f"{what} needs a canvas of {length} tokens, which is past the model's limit of {limit}"
         )

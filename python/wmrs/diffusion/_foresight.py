@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmrs.diffusion._canvas import Beliefs, Canvas
+from wmrs.diffusion._canvas import REACH, Beliefs, Canvas
 from wmrs.diffusion._denoiser import Denoiser
+from wmrs.diffusion._scores import TARGET_GUESSES, Foreseen
 
 WINDOW_REACH = 6
 WINDOW = 2 * WINDOW_REACH + 1
@@ -51,6 +52,10 @@ class Question(NamedTuple):
         for table, values in zip(beliefs, found, strict=True):
             table[which, :, slots] = values
         return beliefs
+
+    def foreseen(self, source: "Foresight") -> Foreseen:
+        beliefs = self.beliefs(source(self), REACH, TARGET_GUESSES)
+        return Foreseen(beliefs, getattr(source, "is_estimate", False))
 
 
 Foresight = Callable[[Question], Tensor]

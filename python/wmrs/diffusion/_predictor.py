@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from wmrs import Error
+from wmrs._models import revision_of
 from wmrs.diffusion._canvas import REACH
 from wmrs.diffusion._denoiser import Denoiser
 from wmrs.diffusion._foresight import WINDOW, WINDOW_REACH, Question
@@ -53,6 +54,8 @@ def _digest(tensors: dict[str, Tensor]) -> str:
 
 class Predictor(nn.Module):
     """Adds a residual to the model's final states. It starts at no change."""
+
+    is_estimate = True
 
     def __init__(self, denoiser: Denoiser, width: int, layers: int) -> None:
         super().__init__()
@@ -120,7 +123,7 @@ class Predictor(nn.Module):
             "form": "generic",
             "window": WINDOW,
             "model": self.denoiser.name,
-            "revision": getattr(self.denoiser.config, "_commit_hash", None),
+            "revision": revision_of(self.denoiser.name),
             "shift_logits": self.denoiser.shift_logits,
         }
         metadata = as_metadata(notes | self.sizes | fields)

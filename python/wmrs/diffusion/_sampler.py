@@ -14,7 +14,7 @@ from wmrs.diffusion._canvas import CANDIDATES, REACH, Beliefs, Canvas
 from wmrs.diffusion._denoiser import Denoiser
 from wmrs.diffusion._foresight import Foresight, Question
 from wmrs.diffusion._predictor import Predictor
-from wmrs.diffusion._scores import LOOKAHEAD, TARGET_GUESSES, BandScores
+from wmrs.diffusion._scores import LOOKAHEAD, BandScores
 from wmrs.diffusion._tilt import Tilt, check_temperature, divergence
 
 ORDERS = ("confidence", "entropy", "random", "left-to-right")
@@ -243,8 +243,7 @@ class _Run:
         question = Question(
             self.denoiser, self.canvas, self.states, rows, positions, likeliest, self.read
         )
-        foreseen = question.beliefs(source(question), REACH, TARGET_GUESSES)
-        scores = tilt.scores(self.canvas, rows, positions, ids, foreseen)
+        scores = tilt.scores(self.canvas, rows, positions, ids, question.foreseen(source))
         boosts[rows, winners[rows], :CANDIDATES] = tilt.boosts(chances, scores)
         is_rescored[rows, winners[rows]] = True
         return True

@@ -1,6 +1,6 @@
 """What each candidate for a masked position is worth, under each scheme."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,13 @@ LOOKAHEAD = 8
 """The likeliest candidates, for which the two following units are scored too."""
 CONTEXT_GUESSES = 4
 TARGET_GUESSES = 8
+
+
+class Foreseen(NamedTuple):
+    beliefs: Beliefs
+    """(n, LOOKAHEAD, 2 * REACH + 1, guesses): around a position, with each candidate placed."""
+    is_estimate: bool = False
+    """An estimate is not renormalised, since what it leaves to unlikely tokens is its doubt."""
 
 
 def _on_host(ids: Tensor) -> Any:
@@ -77,15 +84,14 @@ class BandScores(Scores):
         rows: Tensor,
         positions: Tensor,
         ids: Tensor,
-        foreseen: Beliefs | None = None,
+        foreseen: Foreseen | None = None,
     ) -> Tensor:
-        """`foreseen` is (n, LOOKAHEAD, 2 * REACH + 1, guesses): beliefs after placing each."""
         written = self._written(canvas)
         now, placed = self._surroundings(canvas, rows, positions, foreseen)
-        scores = self._own(written, rows, now.at(slice(None), 0), ids)
+        scores = self._own(written, rows, Foreseen(now.at(slice(None), 0)), ids)
         likeliest = ids[:, :LOOKAHEAD]
         if foreseen is not None:
-            each = Beliefs(*(part.flatten(0, 1) for part in placed))
+            each = placed._replace(beliefs=Beliefs(*(it.flatten(0, 1) for it in placed.beliefs)))
             each_row = rows.repeat_interleave(likeliest.shape[1])
             own = self._own(written, each_row, each, likeliest.reshape(-1, 1))
             scores[:, :LOOKAHEAD] = own.view_as(likeliest)
@@ -97,15 +103,20 @@ class BandScores(Scores):
         return scores.masked_fill(~self._is_text[ids], -self._key.gamma)
 
     def following(
-        self, canvas: Canvas, rows: Tensor, positions: Tensor, ids: Tensor, foreseen: Beliefs | None
+        self,
+        canvas: Canvas,
+        rows: Tensor,
+        positions: Tensor,
+        ids: Tensor,
+        foreseen: Foreseen | None,
     ) -> Tensor:
         """The two neighbours' terms alone, on which foresight is judged."""
         _, placed = self._surroundings(canvas, rows, positions, foreseen)
         return self._following(self._written(canvas), rows, placed, ids)
 
     def _surroundings(
-        self, canvas: Canvas, rows: Tensor, positions: Tensor, foreseen: Beliefs | None
-    ) -> tuple[Beliefs, Beliefs]:
+        self, canvas: Canvas, rows: Tensor, positions: Tensor, foreseen: Foreseen | None
+    ) -> tuple[Beliefs, Foreseen]:
         """Beliefs now (n, 1, slots, guesses) and after placing each candidate."""
         near = positions[:, None] + canvas.offsets(REACH)
         is_gap = canvas.is_gap(rows[:, None], near)[:, None, :, None]
@@ -113,20 +124,22 @@ class BandScores(Scores):
         now.ids[:, 0, :, 0].masked_fill_(near < canvas.start, _core.PAD)
         now.chances[:, 0, :, 0].masked_fill_(near < canvas.start, 1)
         if foreseen is None:
-            return now, now
-        pairs = zip(foreseen.widened(TARGET_GUESSES), now, strict=True)
-        return now, Beliefs(*(torch.where(is_gap, new, old) for new, old in pairs))
+            return now, Foreseen(now)
+        pairs = zip(foreseen.beliefs.widened(TARGET_GUESSES), now, strict=True)
+        merged = Beliefs(*(torch.where(is_gap, new, old) for new, old in pairs))
+        return now, foreseen._replace(beliefs=merged)
 
-    def _slot(self, near: Beliefs, offset: int, guesses: int) -> Beliefs:
+    def _slot(self, near: Foreseen, offset: int, guesses: int) -> Beliefs:
         """The likeliest tokens at an offset, with the weight of each in an expectation."""
-        ids, chances = near.at(..., REACH + offset, slice(guesses))
-        weights = chances / chances.sum(-1, keepdim=True).clamp(min=1e-30)
+        ids, weights = near.beliefs.at(..., REACH + offset, slice(guesses))
+        if not near.is_estimate:
+            weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)
         if self._trust != 1:
             weights = torch.where(ids[..., 1:2] == NOTHING, weights, self._trust * weights)
         return Beliefs(ids, weights)
 
     def _own(
-        self, written: _core.Written | None, rows: Tensor, near: Beliefs, ids: Tensor
+        self, written: _core.Written | None, rows: Tensor, near: Foreseen, ids: Tensor
     ) -> Tensor:
         older, newer = (self._slot(near, offset, CONTEXT_GUESSES) for offset in (-2, -1))
         contexts = _pairs(older.ids[:, :, None], newer.ids[:, None]).flatten(1, 2)
@@ -134,7 +147,7 @@ class BandScores(Scores):
         return (weights[:, None] @ self._rewards(written, rows, contexts, ids))[:, 0]
 
     def _following(
-        self, written: _core.Written | None, rows: Tensor, near: Beliefs, ids: Tensor
+        self, written: _core.Written | None, rows: Tensor, near: Foreseen, ids: Tensor
     ) -> Tensor:
         """`near` is (n, 1 or candidates, slots, guesses), and `ids` (n, candidates)."""
         before, after = (self._slot(near, offset, CONTEXT_GUESSES) for offset in (-1, 1))

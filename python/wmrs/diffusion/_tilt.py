@@ -95,7 +95,8 @@ class Tilt:
         """Marks one step of another sampler, which must then sample at `temperature`.
 
         `canvas` is (batch, length), and the response is `canvas[:, span[0]:span[1]]`. `logits`
-        and the result are (batch, length, width), before the temperature.
+        and the result are (batch, length, width), before the temperature; the result has at least
+        single precision.
         """
         check_temperature(temperature)
         board = Canvas(canvas, mask_id, span)
@@ -103,15 +104,18 @@ class Tilt:
             raise Error(f"expected logits of shape {(*canvas.shape, 'width')}")
         self.check_width(logits.shape[-1])
         rows, positions = (board.response() < 0).nonzero(as_tuple=True)
+        # Half precision would round most of a weak mark away.
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32), copy=True)
         if not len(rows):
-            return logits.clone()
+            return logits
         positions = positions + board.start
         log_p = (logits[rows, positions].float() / temperature).log_softmax(-1)
         best, ids = log_p.topk(min(CANDIDATES, logits.shape[-1]))
         board.believe(rows, positions, Beliefs(ids, best.exp()))
         boosts = self.boosts(best.exp(), self.scores(board, rows, positions, ids))
         where = (rows[:, None], positions[:, None], ids)
-        return logits.index_put(where, (logits[where] + temperature * boosts).to(logits.dtype))
+        logits[where] += temperature * boosts
+        return logits
 
 
 def divergence(log_p: Tensor, boosts: Tensor) -> Tensor:

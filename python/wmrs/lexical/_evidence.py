@@ -14,6 +14,7 @@ from wmrs._results import Baseline
 Texts = str | bytes | Iterable[str | bytes]
 _BATCH_SIZE = 8 << 20
 GROUPS_SHOWN = 15
+TABLE_WARNING = "This table shows the key's choices: keep it as secret as the key."
 TABLE_HEADER = ("Words seen", "Key's choice", "Hits", "Share of z")
 
 
@@ -42,19 +43,35 @@ class Evidence:
     """Strongest first."""
     paper: dict[str, Any]
     """He et al.'s figures, for comparison only: they convict innocent text."""
+    baseline_sha256: str | None
+    """Of any baseline that was used. One that was chosen to fit the text can convict it."""
 
     @classmethod
-    def of(cls, tally: _core.Tally, tries: int = 1, tau: float | None = None) -> "Evidence":
+    def of(
+        cls,
+        tally: _core.Tally,
+        tries: int = 1,
+        tau: float | None = None,
+        baseline: Baseline | None = None,
+    ) -> "Evidence":
         found = json.loads(tally.evidence(tries))
         groups = [GroupEvidence(**group) for group in found["groups"]]
         verdict = Verdict(**found["verdict"])
-        return cls(verdict, found["log10_floor"], groups, _papers_test(verdict, groups, tau))
+        return cls(
+            verdict,
+            found["log10_floor"],
+            groups,
+            _papers_test(verdict, groups, tau),
+            baseline.sha256 if baseline else None,
+        )
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Evidence":
         verdict = Verdict(**{name: fields[name] for name in Verdict.__annotations__})
         groups = [GroupEvidence(**group) for group in fields["groups"]]
-        return cls(verdict, fields["log10_floor"], groups, fields["paper"])
+        return cls(
+            verdict, fields["log10_floor"], groups, fields["paper"], fields["baseline_sha256"]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict's fields, and the others beside them."""
@@ -67,6 +84,11 @@ class Evidence:
             f"p = {format_p(verdict.log10_p)}, exact over the key; {verdict.scored:,} sites in "
             f"{len(self.groups):,} word groups allow p down to {format_p(self.log10_floor)}."
         ]
+        if self.baseline_sha256:
+            lines.append(
+                f"This holds only if the baseline, {self.baseline_sha256[:16]}, was fixed without "
+                "the key or the text; `wmrs commit --baseline` promises one."
+            )
         if verdict.scored:
             lines.append(
                 f"For comparison only, the paper's test, which convicts innocent text: hit rate "
@@ -91,7 +113,7 @@ class Evidence:
         """The lines of a table of the `most` strongest groups."""
         rows = self.rows()
         hidden = len(rows) - len(rows[:most])
-        lines = aligned([TABLE_HEADER, *rows[:most]]) if rows else []
+        lines = [TABLE_WARNING, *aligned([TABLE_HEADER, *rows[:most]])] if rows else []
         return [
             *map(printable, lines),
             *[f"and {hidden:,} more groups; --json has them all"][:hidden],
@@ -141,7 +163,8 @@ def _tally(test: Key | Detector, texts: Texts) -> _core.Tally:
 
 def evidence(test: Key | Detector, texts: Texts, *, tau: float | None = None) -> Evidence:
     """Tests one text, or many as one. `tau` is by default halfway from chance to 1."""
-    return Evidence.of(_tally(test, texts), tau=tau)
+    counts = test._options.get("baseline") if isinstance(test, Detector) else None
+    return Evidence.of(_tally(test, texts), tau=tau, baseline=counts)
 
 
 def baseline(key: Key, texts: Texts) -> Baseline:

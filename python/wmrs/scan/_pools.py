@@ -25,7 +25,7 @@ def _verdict(
     tally = _core.Tally(Detector(key, fpr, z_threshold=least_z, baseline=baseline)._native)
     for block in blocks:
         tally.add_entries(block)
-    return Evidence.of(tally, tries, settings.get("tau")).to_dict()
+    return Evidence.of(tally, tries, settings.get("tau"), baseline).to_dict()
 
 
 def pooled(

@@ -1,15 +1,21 @@
 """Reads a corpus in any format, for a scan or as plain texts."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
 
 from wmrs import Error
+from wmrs._arrow import JSON
 from wmrs._formats import COLUMNAR
 from wmrs.scan import _columnar, _splits, _streams
 from wmrs.scan._chunks import Chunk, Selection
 from wmrs.scan._inputs import InputFile, list_inputs
 from wmrs.scan._outputs import PathLike
+from wmrs.scan._rows import as_python, as_text, plain_values
 from wmrs.scan._splits import Split
 
 
@@ -38,16 +44,34 @@ class Places:
         return lambda at: f"{starts[at][0]}, row {starts[at][1] + chunk.rows[at]}"
 
 
-def read_texts(
-    inputs: PathLike | Iterable[PathLike], *, format: str | None = None, text_field: str = "text"
-) -> Iterator[str]:
-    """The documents of whatever `scan` reads, in order. One that is not text is an error."""
-    files = list_inputs(input_names(inputs), format, [], False).files
+def read_documents(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    format: str | None = None,
+    text_field: str = "text",
+    id_field: str = "id",
+) -> Iterator[tuple[str, str]]:
+    """The id, or else the place, and the text of each document of whatever `scan` reads.
+
+    A record that is not text is an error.
+    """
+    files, skipped = list_inputs(input_names(inputs), format, [], False)
+    if skipped:
+        warnings.warn(
+            f"{len(skipped):,} files of no known format, such as {skipped[0]}, are skipped",
+            stacklevel=2,
+        )
     places = Places(files)
     for split in _splits.plan(files, 0, 0):
-        for chunk in chunks(split, Selection(text_field, False, ("id",), False)):
-            (documents, faults, _), place_of = chunk.parse(), places.of(chunk)
-            for at, text in enumerate(documents.texts()):
+        for chunk in chunks(split, Selection(text_field, False, (id_field,), False)):
+            (documents, faults, [(ids, is_json)]), place_of = chunk.parse(), places.of(chunk)
+            column = plain_values(pa.field("id", ids.type, metadata=JSON if is_json else None), ids)
+            for at, (id, text) in enumerate(zip(as_python(column), documents.texts(), strict=True)):
                 if text is None or at in faults:
                     raise Error(f"{place_of(at)}: {faults.get(at, 'it is not text')}")
-                yield text
+                yield place_of(at) if id is None else as_text(id), text
+
+
+def read_texts(inputs: PathLike | Iterable[PathLike], **options: Any) -> Iterator[str]:
+    """As `read_documents`, without the ids."""
+    return (text for _, text in read_documents(inputs, **options))

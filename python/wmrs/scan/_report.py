@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wmrs import _html
 from wmrs._display import format_p
-from wmrs.lexical._evidence import TABLE_HEADER, Evidence
+from wmrs.lexical._evidence import TABLE_HEADER, TABLE_WARNING, Evidence
 from wmrs.scan._journal import replacing
 from wmrs.scan._summary import Summary, levels_and_counts
 
@@ -48,10 +48,15 @@ def write(path: Path, summary: Summary, fdr: float) -> None:
         _html.heading("Strongest documents"),
         _html.table(("Id", "File", "Row", "p", "z", "Scored", "Key"), strongest),
     ]
-    if summary.pooled and "groups" in summary.pooled:
-        rows = Evidence.from_dict(summary.pooled).rows()
-        sections += [_html.heading("Evidence by word group"), _html.table(TABLE_HEADER, rows)]
+    is_secret = "groups" in (pooled := summary.pooled or {})
+    if is_secret:
+        rows = Evidence.from_dict(pooled).rows()
+        sections += [
+            _html.heading("Evidence by word group"),
+            _html.paragraph(TABLE_WARNING),
+            _html.table(TABLE_HEADER, rows),
+        ]
     if errors:
         sections += [_html.heading("First errors"), _html.table(("File", "Row", "Cause"), errors)]
-    with replacing(path) as file:
+    with replacing(path, 0o600 if is_secret else 0o666) as file:
         file.write(_html.page("wmrs scan report", sections))

@@ -1,5 +1,6 @@
 """Copies a corpus with its texts marked. A file appears only once all of them are whole."""
 
+import codecs
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -18,6 +19,13 @@ from wmrs.scan._totals import ERRORS_SHOWN
 
 if TYPE_CHECKING:
     from wmrs.lexical import Marker
+
+
+def _has_byte_order_mark(file: InputFile) -> bool:
+    if file.size is None or file.filesystem:
+        return False
+    with file.open() as opened:
+        return bool(opened.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE)))
 
 
 class _Rewriter:
@@ -42,6 +50,9 @@ class _Rewriter:
                 self.first_errors = (self.first_errors + causes)[:ERRORS_SHOWN]
                 for piece, excerpt in zip(chunk.pieces, excerpts, strict=False):
                     file = self._files[piece.number]
+                    if file.format in ("csv", "tsv") and _has_byte_order_mark(file):
+                        # Without it, a spreadsheet takes the copy for another encoding.
+                        excerpt = excerpt._replace(header=codecs.BOM_UTF8 + excerpt.header)
                     yield addition_of(excerpt, file, plan.target(file))
 
 
@@ -55,7 +66,12 @@ def rewrite(
 ) -> tuple[int, int, list[str]]:
     """The number of records and of unreadable ones, and what is wrong with the first of those."""
     path = local_path(output)
-    files = list_inputs(input_names(inputs), format, [str(path)], False).files
+    files, skipped = list_inputs(input_names(inputs), format, [str(path)], False)
+    if skipped:
+        raise Error(
+            f"a copy would lack {len(skipped):,} files of no known format, such as {skipped[0]}; "
+            "name the files to mark, or give --format"
+        )
     if not files or any(file.format == "wet" for file in files):
         raise Error("expected JSON Lines, CSV, Parquet, Arrow or text files to mark")
     plan, rewriter = CopyPlan.of("output", path, files, ""), _Rewriter(marker, files, text_field)
@@ -77,6 +93,9 @@ def rewrite(
         if rewriter.unmarked == rewriter.records > 0:
             raise Error(f"no record could be marked: {rewriter.first_errors[0]}")
         for file in files if beside else ():
+            if file.size == 0 and draft.root is not None:
+                draft.target(file).parent.mkdir(parents=True, exist_ok=True)
+                draft.target(file).touch()
             if draft.target(file).exists():
                 plan.target(file).parent.mkdir(parents=True, exist_ok=True)
                 draft.target(file).replace(plan.target(file))

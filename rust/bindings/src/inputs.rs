@@ -62,6 +62,18 @@ impl Document {
     }
 }
 
+/// A document that must be text.
+pub(crate) fn text(object: &Bound<'_, PyAny>) -> PyResult<PyBackedStr> {
+    match object
+        .is_instance_of::<PyString>()
+        .then(|| Document::new(object))
+    {
+        Some(Ok(Document::Text(text))) => Ok(text),
+        Some(Err(cause)) => Err(cause),
+        _ => Err(error("only text is taken here")),
+    }
+}
+
 /// One buffer, cut into documents at `offsets`, as in Arrow.
 enum Values {
     Utf8(Py<PyArray1<u8>>),

@@ -7,19 +7,8 @@ use wmrs::lexical::{LexicalMarker, MarkingStream, Tally};
 
 use crate::call::{brief, error, interruptible};
 use crate::detector::PyDetector;
-use crate::inputs::{Document, Documents};
+use crate::inputs::{Documents, text};
 use crate::key::PyKey;
-
-fn text(object: &Bound<'_, PyAny>) -> PyResult<pyo3::pybacked::PyBackedStr> {
-    match object
-        .is_instance_of::<pyo3::types::PyString>()
-        .then(|| Document::new(object))
-    {
-        Some(Ok(Document::Text(text))) => Ok(text),
-        Some(Err(cause)) => Err(cause),
-        _ => Err(error("only text can be marked")),
-    }
-}
 
 #[pyclass(frozen, name = "LexicalMarker", module = "wmrs._core")]
 pub(crate) struct PyLexicalMarker(pub(crate) LexicalMarker);

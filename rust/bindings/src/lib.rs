@@ -11,6 +11,7 @@ mod lexical;
 mod marker;
 mod rows;
 mod scanner;
+mod zero;
 
 use pyo3::prelude::*;
 use strum::VariantNames;
@@ -22,6 +23,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STATUSES", wmrs::Status::VARIANTS)?;
     module.add("DEFAULT_CACHE_BYTES", wmrs::limits::DEFAULT_CACHE_BYTES)?;
     module.add("MAX_DOCUMENT_SIZE", wmrs::limits::MAX_DOCUMENT_SIZE)?;
+    module.add("SPLITTER_VERSION", wmrs::zero::SPLITTER_VERSION)?;
     module.add("PAD", wmrs::bands::PAD)?;
     module.add("Error", module.py().get_type::<call::Error>())?;
     module.add_class::<key::PyKey>()?;
@@ -48,6 +50,13 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
     module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;
     module.add_function(wrap_pyfunction!(functions::randperm, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::sentences, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::paper_units, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::adjacency, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::packed_adjacency, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::pearson, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::align, module)?)?;
+    module.add_function(wrap_pyfunction!(zero::search, module)?)?;
     // The module is private, and its stub need not repeat every name in a list.
     module.delattr("__all__")
 }

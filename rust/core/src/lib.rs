@@ -38,6 +38,7 @@ mod schemes;
 mod simd;
 pub mod stats;
 pub mod text;
+pub mod zero;
 
 pub use detect::{
     Count, Detector, ExplainedToken, Explanation, Input, Options, Role, Span, Status, Threshold,

@@ -9,12 +9,11 @@ from torch import Tensor
 
 from wmrs import Key
 from wmrs.diffusion import _drafts
-from wmrs.diffusion._canvas import REACH
 from wmrs.diffusion._denoiser import Denoiser
 from wmrs.diffusion._drafts import Draft
 from wmrs.diffusion._foresight import Foresight, Question, exact
 from wmrs.diffusion._sampler import Sampler
-from wmrs.diffusion._scores import TARGET_GUESSES, BandScores
+from wmrs.diffusion._scores import BandScores
 from wmrs.diffusion._tilt import Tilt
 from wmrs.diffusion.training._checkpoint import digest
 
@@ -41,8 +40,8 @@ def fidelity(
     assert isinstance(scores, BandScores)
 
     def observe(question: Question) -> Tensor:
-        def terms(answer: Tensor | None) -> Tensor:
-            foreseen = None if answer is None else question.beliefs(answer, REACH, TARGET_GUESSES)
+        def terms(source: Foresight | None) -> Tensor:
+            foreseen = None if source is None else question.foreseen(source)
             place = question.canvas, question.rows, question.positions
             found = scores.following(*place, question.candidates.ids, foreseen)
             # Only before a gap do both terms rest on guesses; elsewhere every source has one right.
@@ -50,8 +49,8 @@ def fidelity(
             return found - found.mean(1, keepdim=True)
 
         answer = exact(question)
-        truth = terms(answer)
-        guesses = {name: terms(source(question)) for name, source in sources.items()}
+        truth = terms(lambda _: answer)
+        guesses = {name: terms(source) for name, source in sources.items()}
         for name, guess in {"exact": 0 * truth, "current": terms(None), **guesses}.items():
             squares[name].append((guess - truth).square().sum(1))
         return answer

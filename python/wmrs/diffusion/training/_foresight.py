@@ -166,12 +166,13 @@ def train_foresight(
     tilt = Tilt(throwaway_key(denoiser, checkpoint.seed("fidelity")))
     sources: dict[str, Foresight] = {"window": window, "predictor": predictor.eval()}
     squares = fidelity(sampler, tilt, drafts.held_out[:_FIDELITY_PROMPTS], sources, batch_size)
-    total = squares.pop("exact").sum().clamp(min=1e-30)
+    total = squares.pop("exact").sum()
     metrics = {
         "training_examples": len(training["ids"]),
         "held_out_loss": losses,
         "held_out_r2": {
-            name: 1 - (errors.sum() / total).item() for name, errors in squares.items()
+            name: 1 - (errors.sum() / total).item() if total else None
+            for name, errors in squares.items()
         },
     }
     notes = metrics | {"temperature": sampler.temperature}

@@ -7,10 +7,10 @@ use super::{Detector, Evidence, ExplainedToken, Explanation, Input, Method, Role
 use crate::lexical::{Cells, Lexical, LexicalEvidence, Lexicon, Tally, entry};
 use crate::limits::MAX_DOCUMENT_SIZE;
 use crate::text::decode;
-use crate::{Error, Interrupt, Key, Result, Status, Threshold};
+use crate::{Error, Interrupt, Key, Result};
 
-/// A baseline that is this much like the key's mark is taken to be marked.
-const MARKED_BASELINE: f64 = 1e-6;
+/// A baseline whose z is this far from 0 was not written without the key.
+const KEYED_BASELINE: f64 = 4.5;
 
 pub(crate) struct Words {
     lexical: Arc<Lexical>,
@@ -113,11 +113,13 @@ impl Detector {
     pub fn baseline(&self, tally: &Tally) -> Result<Vec<u64>> {
         let words = self.words()?;
         let evidence = words.cells(tally).evidence();
-        let verdict = evidence.judge(evidence.ln_p(), 1.0, Threshold::PValue(MARKED_BASELINE));
-        let cause = match verdict.status {
-            _ if verdict.scored == 0 => "the baseline has no word of the lexicon",
+        let cause = match evidence.null.z(evidence.statistic) {
+            _ if evidence.scored == 0 => "the baseline has no word of the lexicon",
             // Scores would then depend on the key, and the p-value would mean nothing.
-            Status::Watermarked => "the baseline carries this key's mark; give unmarked text",
+            KEYED_BASELINE.. => "the baseline carries this key's mark; give unmarked text",
+            z if z < -KEYED_BASELINE => {
+                "the baseline avoids this key's choices; give ordinary text"
+            }
             _ => return Ok(tally.by_member(words.lexical.lexicon()).concat()),
         };
         Err(Error::Invalid(cause.into()))

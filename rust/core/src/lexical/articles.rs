@@ -1,6 +1,6 @@
 //! English chooses between "a" and "an" by the next sound, which spelling mostly shows.
 
-use super::lexicon::Lexicon;
+use super::lexicon::{Group, Lexicon};
 
 const SILENT_H: [&str; 5] = ["heir", "honest", "honor", "honour", "hour"];
 /// Starts that are spoken with a "y" or a "w".
@@ -23,13 +23,17 @@ pub(super) fn takes_an(word: &str) -> bool {
     }
 }
 
-impl Lexicon {
+impl Group {
     /// Whether marking English with it could ever call for another article.
+    pub(super) fn may_change_articles(&self) -> bool {
+        let mut words = self.members.iter().flat_map(|member| &member.forms);
+        words.any(|word| takes_an(word) != takes_an(&self.members[0].forms[0]))
+    }
+}
+
+impl Lexicon {
     pub(crate) fn may_change_articles(&self) -> bool {
-        self.groups.iter().any(|group| {
-            let mut words = group.members.iter().flat_map(|member| &member.forms);
-            words.any(|word| takes_an(word) != takes_an(&group.members[0].forms[0]))
-        })
+        self.groups.iter().any(Group::may_change_articles)
     }
 
     pub(crate) fn has_article(&self) -> bool {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use foldhash::{HashMap, HashMapExt};
 use unicode_normalization::UnicodeNormalization;
 
-use super::unspaced::is_unspaced;
 use super::words::is_word_char;
+use crate::text::unspaced::is_unspaced;
 use crate::{Error, Result};
 
 /// The built-in lexicon. It never changes: a better one gets another name.

@@ -78,7 +78,9 @@ impl LexicalMarker {
                 .iter()
                 .for_each(|site| self.edit(text, site, &mut edits));
             // New words can be segmented in a new way, and marking again would then go on.
-            if edits.len() > earlier && text[run.clone()].contains(super::unspaced::is_unspaced) {
+            if edits.len() > earlier
+                && text[run.clone()].contains(crate::text::unspaced::is_unspaced)
+            {
                 let marked = Edit::apply(&edits[earlier..], text, run);
                 let sites = self.0.finder.unspaced_sites(&marked, 0);
                 if sites.len() != in_run.len()

@@ -9,7 +9,6 @@ mod prose;
 mod regions;
 mod scores;
 mod sites;
-mod unspaced;
 mod words;
 
 use hmac::{Hmac, KeyInit, Mac};

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::unspaced::is_unspaced;
 use super::words::{is_word_char, words};
+use crate::text::TITLES;
+use crate::text::unspaced::is_unspaced;
 
 /// No decision looks at more words than this to either side.
 pub(super) const REACH: usize = 12;
@@ -13,9 +14,6 @@ const KEYWORDS: [&str; 24] = [
     "case", "class", "const", "def", "elif", "else", "except", "export", "fn", "for", "from",
     "func", "function", "if", "import", "let", "pub", "raise", "return", "struct", "until", "use",
     "var", "while",
-];
-const ABBREVIATIONS: [&str; 12] = [
-    "Capt", "Col", "Dr", "Gen", "Gov", "Mr", "Mrs", "Ms", "Mt", "Prof", "Sen", "St",
 ];
 const OPENERS: [char; 6] = ['(', '[', '*', '~', '¿', '¡'];
 const CLOSERS: [char; 10] = ['.', ',', ';', ':', '!', '?', ')', ']', '*', '~'];
@@ -91,7 +89,7 @@ impl<'a> Window<'a> {
         };
         let own_chunk = self.left.rsplit([' ', '，']).next().unwrap_or_default();
         is_edge(before.chars().next_back())
-            && is_edge(after.chars().next())
+            && (is_edge(after.chars().next()) || after.starts_with("</"))
             && !own_chunk.contains("://")
             && !self.word.contains('_')
     }
@@ -120,8 +118,13 @@ impl<'a> Window<'a> {
         let above = &self.before[..self.before.len() - self.left.len()];
         let below = &self.after[self.right.len()..];
         let is_line_end = |c: Option<char>| c.is_none_or(|c| c == '\n' || c == '\r');
-        if !is_line_end(above.chars().next_back()) || !is_line_end(below.chars().next()) {
-            return false;
+        let [starts_line, ends_line] =
+            [above.chars().next_back(), below.chars().next()].map(is_line_end);
+        // The name of a setting, or one item of a list of values.
+        let is_label = self.left.trim().is_empty() && self.right.starts_with(':');
+        let is_value = self.left.trim() == "-" && ends_line && self.right.trim().is_empty();
+        if !(starts_line && ends_line) || is_label || is_value {
+            return starts_line && (is_label || is_value);
         }
         let first = self.left.split_whitespace().next().unwrap_or(self.word);
         let end = self.right.trim_end();
@@ -160,7 +163,7 @@ pub(super) fn starts_sentence(before: &str) -> bool {
             .rsplit(|c| !is_word_char(c))
             .next()
             .unwrap_or_default();
-        ABBREVIATIONS.contains(&word) || (word.len() == 1 && word.starts_with(char::is_alphabetic))
+        TITLES.contains(&word) || (word.len() == 1 && word.starts_with(char::is_alphabetic))
     });
     earlier.is_empty()
         || starts_block

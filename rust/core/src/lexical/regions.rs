@@ -1,9 +1,9 @@
 //! Follows the quotations and the code of a text, from the left and with no look past a word.
 
-use super::unspaced::is_unspaced;
+use crate::text::unspaced::is_unspaced;
 
 const QUOTES: [(char, &str); 11] = [
-    ('“', "”\""),
+    ('“', "”"),
     ('"', "\"”"),
     ('„', "“”"),
     ('‘', "’'"),
@@ -15,13 +15,15 @@ const QUOTES: [(char, &str); 11] = [
     ('『', "』"),
     ('《', "》"),
 ];
-const VERBATIM_TAGS: [&str; 7] = ["blockquote", "code", "kbd", "pre", "q", "script", "style"];
+const BLOCK_TAGS: [&str; 4] = ["blockquote", "pre", "script", "style"];
+/// Prose also mentions these, so they end with their paragraph.
+const INLINE_TAGS: [&str; 3] = ["code", "kbd", "q"];
 /// In a quotation longer than this, an apostrophe after an s is taken for a possessive.
 const SHORT_QUOTE_BYTES: usize = 24;
 
 /// The bytes that can start a character which opens or closes anything.
 const IS_NOTABLE: [bool; 256] = {
-    let (mut table, mut bytes) = ([false; 256], b"\n\r`\"'<\xc2\xe2\xe3".as_slice());
+    let (mut table, mut bytes) = ([false; 256], b"\n\r`~\"'<\xc2\xe2\xe3".as_slice());
     while let [byte, rest @ ..] = bytes {
         (table[*byte as usize], bytes) = (true, rest);
     }
@@ -40,6 +42,8 @@ struct Fence {
     mark: u8,
     length: usize,
     is_on_this_line: bool,
+    /// The fences that are open inside it, as in a block of Markdown.
+    inner: usize,
 }
 
 #[derive(Clone, Default)]
@@ -48,6 +52,7 @@ pub(super) struct Regions {
     has_begun: bool,
     /// Indented code, a block quotation or a shell command.
     is_verbatim_line: bool,
+    is_in_list: bool,
     fence: Option<Fence>,
     /// The number of backticks that opened inline code.
     backticks: Option<usize>,
@@ -101,9 +106,9 @@ impl Regions {
                     .take_if(|quote| ends_sentence && quote.opener == '\'');
                 self.start_line(text);
             }
-            '`' => self.pass_backticks(run_length(&text.as_bytes()[before.len()..])),
+            '`' | '~' => self.pass_run(&text.as_bytes()[before.len()..]),
             _ if self.fence.is_some() || self.backticks.is_some() => {}
-            '<' => self.pass_tag(after),
+            '<' => self.pass_tag(before, after),
             _ if self.tag.is_some() || self.is_verbatim_line => {}
             _ => self.pass_quote(before, mark, after),
         }
@@ -113,44 +118,72 @@ impl Regions {
         let line = &text[self.at..];
         let content = line.trim_start_matches([' ', '\t']);
         let indent = &line[..line.len() - content.len()];
-        self.is_verbatim_line = indent.len() >= 4
-            || indent.contains('\t')
-            || content.starts_with('>')
-            || content.starts_with("$ ");
-        if content.starts_with(['\n', '\r']) {
-            (self.quote, self.backticks) = (None, None);
-        }
+        self.start_block(indent, content);
+        let is_fence = content.starts_with("```") || content.starts_with("~~~");
         if let Some(fence) = &mut self.fence {
             fence.is_on_this_line = false;
-        }
-        if content.starts_with("```") || content.starts_with("~~~") {
-            let (mark, length) = (content.as_bytes()[0], run_length(content.as_bytes()));
-            self.at += indent.len() + length;
-            self.fence = match self.fence {
-                None => Some(Fence {
-                    mark,
-                    length,
-                    is_on_this_line: true,
-                }),
-                open => open.filter(|open| open.mark != mark || open.length > length),
-            };
+            let length = run_length(content.as_bytes());
+            if is_fence && content.as_bytes()[0] == fence.mark && length >= fence.length {
+                self.at += indent.len() + length;
+                match (
+                    content[length..].starts_with(char::is_alphabetic),
+                    fence.inner,
+                ) {
+                    (true, _) => fence.inner += 1,
+                    (false, 0) => self.fence = None,
+                    (false, _) => fence.inner -= 1,
+                }
+            }
+        } else if is_fence {
+            self.backticks = None;
         }
     }
 
-    fn pass_backticks(&mut self, length: usize) {
+    fn start_block(&mut self, indent: &str, content: &str) {
+        if content.starts_with(['\n', '\r']) {
+            (self.quote, self.backticks) = (None, None);
+            self.tag.take_if(|tag| INLINE_TAGS.contains(tag));
+            return;
+        }
+        let depth = indent.len() + 3 * indent.matches('\t').count();
+        let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_item = ["- ", "* ", "+ "]
+            .iter()
+            .any(|bullet| content.starts_with(bullet))
+            || (after_number.len() < content.len() && after_number.starts_with(". "));
+        let is_paragraph = indent == "\t" && content.starts_with(char::is_uppercase);
+        self.is_in_list = (is_item && depth < 4) || (self.is_in_list && depth > 0);
+        let is_nested = self.is_in_list && (is_item || depth < 6);
+        self.is_verbatim_line = (depth >= 4 && !is_nested && !is_paragraph)
+            || content.starts_with('>')
+            || content.starts_with("$ ");
+    }
+
+    /// `bytes` start with backticks or tildes.
+    fn pass_run(&mut self, bytes: &[u8]) {
+        let (mark, length) = (bytes[0], run_length(bytes));
         self.at += length - 1;
         match (self.fence, self.backticks) {
             (Some(_), _) => {
                 _ = self
                     .fence
-                    .take_if(|it| it.is_on_this_line && it.length == length)
+                    .take_if(|it| it.is_on_this_line && (it.mark, it.length) == (mark, length))
             }
+            (None, None) if length >= 3 => {
+                self.fence = Some(Fence {
+                    mark,
+                    length,
+                    is_on_this_line: true,
+                    inner: 0,
+                })
+            }
+            _ if mark == b'~' => {}
             (None, None) => self.backticks = Some(length),
             (None, Some(open)) => self.backticks = (open != length).then_some(open),
         }
     }
 
-    fn pass_tag(&mut self, after: &str) {
+    fn pass_tag(&mut self, before: &str, after: &str) {
         let name = after.strip_prefix('/').unwrap_or(after);
         let is_closing = name.len() < after.len();
         let is_named = |tag: &&str| {
@@ -159,11 +192,21 @@ impl Regions {
                     name.eq_ignore_ascii_case(tag) && rest.starts_with(['>', ' '])
                 })
         };
+        let starts_block = || {
+            let last = before
+                .trim_end_matches([' ', '\t', '\u{feff}'])
+                .chars()
+                .next_back();
+            last.is_none_or(|last| "\n\r>".contains(last))
+        };
         self.tag = match self.tag {
-            None => VERBATIM_TAGS
-                .into_iter()
-                .find(is_named)
-                .filter(|_| !is_closing),
+            None if is_closing => None,
+            None => INLINE_TAGS.into_iter().find(is_named).or_else(|| {
+                BLOCK_TAGS
+                    .into_iter()
+                    .find(is_named)
+                    .filter(|_| starts_block())
+            }),
             open => open.filter(|tag| !(is_closing && is_named(tag))),
         };
     }
@@ -174,17 +217,20 @@ impl Regions {
         if let Some(quote) = self.quote {
             let is_long = before.len().wrapping_sub(quote.at) > SHORT_QUOTE_BYTES;
             let is_possessive = is_long && before.ends_with('s') && after.starts_with(' ');
-            if quote.closers.contains(mark)
-                && !(is_apostrophe && (is_possessive || after.starts_with(is_letter)))
-            {
+            let is_escaped = (before.len() - before.trim_end_matches('\\').len()) % 2 == 1;
+            let is_inner =
+                is_escaped || (is_apostrophe && (is_possessive || after.starts_with(is_letter)));
+            if quote.closers.contains(mark) && !is_inner {
                 self.quote = None;
             }
             return;
         }
         // These also stand for inches and elisions, and close quotations that began before the text.
+        let ends_clause =
+            before.ends_with(['.', ',', '!', '?']) && after.starts_with(char::is_whitespace);
         let may_open = match mark {
             '\'' => !before.ends_with(is_letter) && after.starts_with(char::is_alphabetic),
-            '"' | '»' => !before.ends_with(is_letter) && !before.ends_with(['.', ',', '!', '?']),
+            '"' | '»' => !before.ends_with(is_letter) && !ends_clause,
             _ => true,
         };
         let opened = QUOTES

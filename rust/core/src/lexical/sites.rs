@@ -9,9 +9,9 @@ use super::articles::is_article;
 use super::lexicon::{LONGEST_PHRASE, Lexicon};
 use super::prose::{Window, starts_sentence};
 use super::regions::Regions;
-use super::unspaced::is_unspaced;
 use super::words::{Entry, Index, lowered, words};
 use super::{CONTEXT_BITS, Cell};
+use crate::text::unspaced::is_unspaced;
 
 /// What stands to one side of a word, nearest first, as [`Finder::term`]s. 0 is nothing.
 type Side = [u64; LONGEST_PHRASE - 1];
@@ -149,21 +149,14 @@ impl Finder {
             return None;
         }
         let previous = words(before).next_back();
-        let article = previous.clone().filter(|word| {
-            let is_gap = |c: char| c.is_whitespace() || "([*~".contains(c);
-            self.is_english
-                && is_article(&before[word.clone()])
-                && before[word.end..].chars().all(is_gap)
-        });
-        if let Some(article) = &article {
-            // As in "Plan A" or "type-a", it may be no article, and neither guess is safe.
-            let earlier = &before[..article.start];
-            let is_joined =
-                earlier.ends_with(|c: char| c.is_ascii_punctuation() && !"([*~".contains(c));
-            let is_capital = before[article.start..].starts_with('A');
-            if is_joined || (is_capital && !starts_sentence(earlier)) {
-                return None;
-            }
+        let article = previous
+            .clone()
+            .filter(|word| self.is_english && is_article(&before[word.clone()]));
+        if let Some(article) = &article
+            && self.lexicon.groups[usize::from(entry.group)].may_change_articles()
+            && !self.is_plain_article(before, article.clone(), entry)
+        {
+            return None;
         }
         let previous = previous
             .map(|word| &before[word])
@@ -175,6 +168,20 @@ impl Finder {
             entry,
             article,
         })
+    }
+
+    /// As in "Plan A", "type-a" or "A frequently wins", it may be none, and neither guess is safe.
+    fn is_plain_article(&self, before: &str, article: Range<usize>, entry: Entry) -> bool {
+        let (earlier, is_gap) = (&before[..article.start], |c: char| {
+            c.is_whitespace() || "([*~".contains(c)
+        });
+        let is_joined = earlier.ends_with(|c: char| c.is_ascii_punctuation() && !is_gap(c));
+        let is_label = before[article.start..].starts_with('A') && !starts_sentence(earlier);
+        let members = &self.lexicon.groups[usize::from(entry.group)].members;
+        let is_adverb = members
+            .iter()
+            .any(|it| it.forms[entry.form].ends_with("ly"));
+        before[article.end..].chars().all(is_gap) && !(is_joined || is_label || is_adverb)
     }
 
     /// They depend on nothing outside `run`, which starts at `offset`.

@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 use unicode_normalization::char::is_combining_mark;
 
 use super::lexicon::{LONGEST_WORD, Lexicon};
-use super::unspaced::{boundaries, is_unspaced};
 use crate::simd::{pack_flags, vectorized};
+use crate::text::unspaced::{boundaries, is_unspaced};
 
 const FILTER_BITS: u32 = 18;
 const STRETCH: usize = 1024;

@@ -9,14 +9,14 @@ fn is_han(c: char) -> bool {
 }
 
 /// Han, kana, Thai, Lao, Myanmar and Khmer.
-pub(super) fn is_unspaced(c: char) -> bool {
+pub(crate) fn is_unspaced(c: char) -> bool {
     c >= '\u{e00}'
         && (is_han(c)
             || matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3041}'..='\u{30ff}'))
 }
 
 /// Where each word of `run` starts, and then its end.
-pub(super) fn boundaries(run: &str) -> Vec<usize> {
+pub(crate) fn boundaries(run: &str) -> Vec<usize> {
     // ICU takes the longest word from the left, which jieba's word frequencies do better.
     if run.contains(|c| is_unspaced(c) && !is_han(c)) {
         let segmenter = WordSegmenter::new_dictionary(Default::default());
