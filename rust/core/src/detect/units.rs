@@ -77,12 +77,10 @@ impl Units {
         let Some(table) = key.band_table() else {
             return Null::binomial(scored, key.gamma());
         };
-        let windows = (&self.seeds[..], &self.ids[self.first..], &self.counted[..]);
-        self.contexts
-            .null(table, windows, scored, &mut self.distinct)
+        self.contexts.null(table, &self.ids[self.first..], scored)
     }
 
-    /// 1 for each window that counts and is independent of those before it. Needs [`Self::null`].
+    /// 1 for each window that counts and is independent of those before it.
     pub(crate) fn independent(&self, key: &Key) -> &[u8] {
         key.band_table()
             .map_or(&self.counted, |_| &self.contexts.firsts)
@@ -135,9 +133,19 @@ impl Units {
                         .for_each(|counted| *counted = 0);
                 }
                 scheme.keep_keyed(&self.seeds, &mut self.counted);
-                self.distinct
-                    .clear_repeats(&self.seeds, tokens, &mut self.counted);
             }
+        }
+        match (key.band_table(), count == Count::Distinct) {
+            (Some(_), is_distinct) => self.contexts.group(
+                (&self.seeds, tokens),
+                &mut self.counted,
+                !is_distinct,
+                &mut self.distinct,
+            ),
+            (None, true) => self
+                .distinct
+                .clear_repeats(&self.seeds, tokens, &mut self.counted),
+            (None, false) => {}
         }
     }
 }

@@ -105,7 +105,9 @@ impl<'a> Window<'a> {
                 && (chunk.contains(['=', '{', '}']) || matches!(chunk, "&&" | "||" | "->" | "<-"))
         };
         let has_operator = |side: &str| {
-            side.bytes().any(|byte| b"={}&|<>".contains(&byte)) && side.split(' ').any(is_operator)
+            side.bytes().fold(false, |found, byte| {
+                found | matches!(byte, b'<'..=b'>' | b'{'..=b'}' | b'&')
+            }) && side.split(' ').any(is_operator)
         };
         let is_argument = self.left.rfind(['(', ')']).is_some_and(|at| {
             self.left[at..].starts_with('(')

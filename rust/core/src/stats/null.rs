@@ -4,13 +4,19 @@
 //! outcome x is first weighted by e^(θx), with θ such that the observed score becomes the mean.
 //! The tail then lies in the middle of a narrow law, and the weights are divided out in logs.
 
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+
 use super::binomial_ln_tail;
-use super::law::{Budget, Law};
+use super::law::{Budget, Law, Tails};
 
 /// Up to this many draws are added one by one, and more as two halves.
 const LEAF_DRAWS: usize = 48;
 /// A draw with an outcome above this is too wide to be added to a leaf unchecked.
 const LEAF_OUTCOME: u32 = 64;
+/// A thread remembers the tails of this many numbers of coins, each up to as many.
+const REMEMBERED: usize = 2048;
 
 /// A sum of independent parts: coins that count 1 with probability `gamma`, and draws that each
 /// take one of a few equally likely outcomes.
@@ -58,6 +64,30 @@ impl Null {
         self.range += coins;
         self.mean += self.gamma * coins as f64;
         self.variance += coins as f64 * self.gamma * (1.0 - self.gamma);
+    }
+
+    /// Adds a draw for each row of `width` among `outcomes`.
+    pub(crate) fn add_rows(&mut self, outcomes: &mut [u32], width: usize) {
+        if outcomes.len() / width <= 4 * LEAF_DRAWS {
+            self.outcomes.reserve(outcomes.len());
+            self.draws.reserve(outcomes.len() / width);
+            return outcomes
+                .chunks_exact(width)
+                .for_each(|row| self.add_draws(row, 1));
+        }
+        // Most rows of a long text are alike. They are put in order, so that p rounds one way.
+        outcomes
+            .chunks_exact_mut(width)
+            .for_each(<[u32]>::sort_unstable);
+        let mut times = HashMap::<&[u32], u64>::default();
+        outcomes
+            .chunks_exact(width)
+            .for_each(|row| *times.entry(row).or_default() += 1);
+        let mut kinds: Vec<_> = times.into_iter().collect();
+        kinds.sort_unstable_by_key(|&(row, times)| (times, row));
+        kinds
+            .into_iter()
+            .for_each(|(row, times)| self.add_draws(row, times));
     }
 
     /// Adds `times` draws from `outcomes`.
@@ -194,20 +224,32 @@ impl Null {
             }
         }
         let mut budget = Budget(2_000_000_000 + 4000 * self.range);
-        match self.law(&self.draws, theta, &mut budget) {
-            Some(draws) => {
-                let coins = Law::binomial(self.coins, self.odds(theta));
-                ln_bound + coins.decayed_tail(&draws, k, (-theta).exp()).ln()
-            }
-            None => ln_bound,
+        let Some(draws) = self.law(&self.draws, theta, &mut budget) else {
+            return ln_bound;
+        };
+        let tails = || Law::binomial(self.coins, self.odds(theta)).into_tails((-theta).exp());
+        if theta > 0.0 || self.coins > REMEMBERED as u64 {
+            return ln_bound + tails().of_sum(&draws, k).ln();
         }
+        // Most documents are short and unmarked, and these would cost more than all the rest.
+        thread_local!(static TAILS: RefCell<HashMap<(u64, u64), Tails>> = RefCell::default());
+        TAILS.with_borrow_mut(|known| {
+            if known.len() > REMEMBERED {
+                known.clear();
+            }
+            known
+                .entry((self.coins, self.gamma.to_bits()))
+                .or_insert_with(tails)
+                .of_sum(&draws, k)
+                .ln()
+        })
     }
 
     fn total_weight(&self, draw: &Draw, theta: f64) -> f64 {
         self.weights(draw, theta).map(|(_, weight)| weight).sum()
     }
 
-    /// The tilted law of the sum of `draws`.
+    /// The tilted law of the sum of `draws`, of which there is at least one.
     fn law(&self, draws: &[Draw], theta: f64, budget: &mut Budget) -> Option<Law> {
         let is_small = |draw: &Draw| draw.times == 1 && draw.largest <= LEAF_OUTCOME;
         if draws.len() > LEAF_DRAWS || (draws.len() > 1 && !draws.iter().all(is_small)) {
@@ -215,13 +257,20 @@ impl Null {
             let left = self.law(left, theta, budget)?;
             return left.plus(&self.law(right, theta, budget)?, budget);
         }
-        let (mut law, mut spare) = (Law::zero(), Vec::new());
+        let first = draws[0].outcomes.start;
+        let mut chances = Vec::with_capacity(draws[draws.len() - 1].outcomes.end - first);
         for draw in draws {
             let scale = 1.0 / self.total_weight(draw, theta);
-            let weights = self.weights(draw, theta);
-            let outcomes = weights.map(|(outcome, weight)| (outcome as usize, weight * scale));
-            law.add_draw(outcomes, draw.largest as usize, &mut spare);
+            chances.extend(self.weights(draw, theta).map(|(_, weight)| weight * scale));
         }
+        let each = draws.iter().map(|Draw { outcomes: at, .. }| {
+            (
+                &self.outcomes[at.clone()],
+                &chances[at.start - first..at.end - first],
+            )
+        });
+        let sizes = || draws.iter().map(|draw| draw.largest as usize);
+        let law = Law::of_sum(each, sizes().max().unwrap_or(0), sizes().sum());
         match draws {
             [draw] if draw.times > 1 => law.times(draw.times, budget),
             _ => Some(law),
