@@ -20,7 +20,17 @@ __all__ = [
     "__version__",
 ]
 
-_ON_FIRST_USE = ("commitment", "diffusion", "embed", "evaluate", "lexical", "scan", "zero")
+_ON_FIRST_USE = (
+    "commitment",
+    "diffusion",
+    "embed",
+    "evaluate",
+    "lexical",
+    "scan",
+    "service",
+    "signed",
+    "zero",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -16,8 +16,8 @@ class Detector:
     Args:
         fpr: The false-positive rate to allow: by default the one that the key was calibrated for,
             or else 1e-5.
-        count: Which tokens count. Only "distinct" gives a valid p-value; "peer" (each n-gram
-            once) and "all" reproduce other tools' figures.
+        count: Which tokens count. Only "distinct" gives a valid p-value; "peer" (the peer's own
+            filter for repeats) and "all" reproduce other tools' figures.
         threads: The threads for a batch; all cores by default.
         z_threshold: Decides by z above this, in place of `fpr`.
         normalizer: Replaces the key's: "none", or any of "default", "unwrap", "unicode",
@@ -69,6 +69,11 @@ class Detector:
         return self._native.fpr()
 
     @property
+    def p_threshold(self) -> float:
+        """The largest p-value that is flagged: `fpr`, or less where one key's rate would drift."""
+        return self._native.p_threshold()
+
+    @property
     def threads(self) -> int:
         return self._native.threads()
 
@@ -95,8 +100,8 @@ class Detector:
         given = document(text_or_ids)
         verdict, fields, spans = self._native.explain(given, document(prompt))
         tokens = [
-            Token(id, start, end, None if start is None else given[start:end], score, role)
-            for id, start, end, score, role in fields
+            Token(id, start, end, None if start is None else given[start:end], *rest)
+            for id, start, end, *rest in fields
         ]
         return Explanation(Verdict(*verdict), tokens, [Span(*span) for span in spans])
 

@@ -9,17 +9,27 @@ from wmrs import _core, _model_files, peers
 from wmrs._core import Error
 from wmrs._model_files import Source
 
+COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors", "lexicon": "lexicon.tsv"}
+"""For each field that names a file, how `save` ends the name of its copy beside the key."""
+# These may need all 64 bits, which the integers of a key file lack.
+_WIDE_FIELDS = ("secret", "secret_b", "secrets", "table_seed")
+
 
 def _plain(value: Any) -> Any:
     """What JSON should hold for a path or a numpy value."""
     return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
 
 
+def _quoted(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_quoted, value)]
+    return str(value) if type(value) is int else value
+
+
 def _as_json(fields: Mapping[str, Any]) -> str:
     try:
         given = {name: value for name, value in fields.items() if value is not None}
-        if type(given.get("secret")) is int:
-            given["secret"] = str(given["secret"])
+        given |= {name: _quoted(given[name]) for name in _WIDE_FIELDS if name in given}
         return json.dumps(given, default=_plain)
     except (AttributeError, TypeError):
         raise Error("bad key: expected a mapping of names to text, numbers and lists") from None

@@ -19,14 +19,15 @@ class Verdict:
 
     status: Status
     p_value: float
-    """The chance of this many green tokens or more in text written without the key."""
+    """The chance of so high a score in text written without the key."""
     log10_p: float
     """Stays exact where `p_value` underflows to 0."""
     z: float
     scored: int
     """The number of tokens that counted."""
-    score: int
-    """The number of those that are green."""
+    score: float
+    """The sum of their scores: the green tokens, or SynthID's g-values. It is an int, except
+    for Gumbel-max's sum of -ln(1 - u)."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(self.__dict__)
@@ -41,7 +42,7 @@ class Results:
     log10_p: NDArray[np.float64]
     z: NDArray[np.float64]
     scored: NDArray[np.int64]
-    score: NDArray[np.int64]
+    score: NDArray[Any]
 
     def __len__(self) -> int:
         return len(self.status)
@@ -67,9 +68,11 @@ class Token:
     end: int | None
     text: str | None
     """`document[start:end]`. Tokens that each hold part of a character all show it."""
-    score: int | None
-    """1 for green, 0 for red, or None with too little context."""
+    score: float | None
+    """None with too little context. Under a green list it is 1 or 0."""
     role: Role
+    green: bool | None
+    """Where scores are not just 1 and 0, the high ones are green."""
 
     @property
     def counted(self) -> bool:
@@ -88,7 +91,7 @@ class Span:
     """At least the chance of so strong a passage anywhere in a text written without the key."""
     log10_p: float
     scored: int
-    score: int
+    score: float
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,33 @@ _SEEDING_SCHEMES = {
 }
 
 
+def uses_torch_generator(scheme: str) -> bool:
+    """Whether the scheme's key must say on which device the model ran."""
+    return scheme.startswith(("hf_", "kgw_")) or scheme in ("markllm_kgw", "synthid_hf")
+
+
+def is_public(fields: dict[str, Any]) -> bool:
+    """Whether a key's secret is one that the tools' code or documentation gives."""
+    is_example = fields.get("secrets", [])[:3] == ["654", "400", "836"]
+    return is_example or fields.get("secret") in (PUBLIC_SECRET, DLM_KGW_SECRET)
+
+
+def secret_fields(scheme: str, text: str | None) -> dict[str, Any]:
+    """A secret as its engine's user has it: a list for SynthID, and hexadecimal for SGLang."""
+    if text is None:
+        return {}
+    words = re.findall(r"[^\s,;\[\]\"']+", text)
+    if scheme.startswith("synthid"):
+        return {"secrets": words}
+    if scheme != "sglang_gumbel":
+        return {"secret": text}
+    if len(words) not in (1, 2) or not all(
+        re.fullmatch(r"(?i)(0x)?[\da-f]{1,16}", it) for it in words
+    ):
+        raise Error("an SGLang secret is one key or two, each of up to 16 hexadecimal digits")
+    return {name: str(int(it, 16)) for name, it in zip(("secret", "secret_b"), words, strict=False)}
+
+
 def gpu_threads(gpu: str) -> int:
     """The `gpu_threads` of a model such as "A100", or of "108x2048" (SMs x threads per SM)."""
     if geometry := re.fullmatch(r"(\d+)x(\d+)", gpu):
@@ -70,25 +97,6 @@ def seeding_scheme_fields(name: str) -> dict[str, Any]:
         raise Error(f"a seeding scheme is one of {names}, or ff-<prf>_prf-<width>-<True|False>")
     fields = {"prf": parts[1], "context_width": int(parts[2]), "self_salt": parts[3] == "True"}
     return {"scheme": "kgw_extended", **fields, **({"secret": parts[4]} if parts[4] else {})}
-
-
-def generation_config_fields(source: Source) -> dict[str, Any]:
-    """The fields, secret included, of the watermark in a transformers generation_config.json."""
-    path = _model_files.locate(source, "generation_config.json")
-    config = read_json(path).get("watermarking_config")
-    if not isinstance(config, dict):
-        raise Error(f"{path} has no `watermarking_config`")
-    scheme = config.get("seeding_scheme", "lefthash")
-    known = {"seeding_scheme", "hashing_key", "greenlist_ratio", "bias", "context_width"}
-    if scheme not in ("lefthash", "selfhash") or not known.issuperset(config):
-        raise Error(f"{path}: its `watermarking_config` is not a lefthash or selfhash green list")
-    return {
-        "scheme": f"hf_{scheme}",
-        "secret": str(config.get("hashing_key", PUBLIC_SECRET)),
-        "gamma": config.get("greenlist_ratio", 0.25),
-        "delta": config.get("bias", 2.0),
-        "context_width": config.get("context_width", 1),
-    }
 
 
 def model_fields(model: Source) -> dict[str, Any]:
@@ -124,6 +132,6 @@ def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, A
         return model_fields(source) | fields
     if family == "kgw" and tokenizer:
         return _tokenizer_fields(tokenizer) | fields
-    if family == "dlm" and tokenizer:
+    if family in ("dlm", "markllm") and tokenizer:
         return {"vocab_size": _model_files.tokenizer_file(tokenizer).token_count()} | fields
     return fields

@@ -20,7 +20,10 @@ from wmrs.cli import (
     merge,
     registry,
     scan,
+    serve,
+    token,
     train,
+    verify,
 )
 
 _COMMANDS = (
@@ -35,6 +38,9 @@ _COMMANDS = (
     commit,
     compare,
     registry,
+    serve,
+    token,
+    verify,
 )
 
 

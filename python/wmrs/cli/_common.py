@@ -44,6 +44,27 @@ def read_text(name: str) -> str:
         raise Error(f"{'stdin' if name == '-' else name}: {error}") from None
 
 
+def read_secret(name: str | None) -> str | None:
+    """From a file or stdin, or else from the environment: others can see a command line."""
+    return read_text(name).strip() if name else os.environ.get("WMRS_SECRET") or None
+
+
+def read_objects(name: str) -> list[Any]:
+    """The JSON objects of a file, however they are laid out."""
+    text, decoder = read_text(name).strip(), json.JSONDecoder()
+    found: list[Any] = []
+    try:
+        at = 0
+        while at < len(text) or not found:
+            value, at = decoder.raw_decode(text, at)
+            found.append(value)
+            while text[at : at + 1].isspace():
+                at += 1
+    except (ValueError, RecursionError):
+        raise Error(f"{name} is not JSON") from None
+    return found
+
+
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the test")
     threshold = group.add_mutually_exclusive_group()
@@ -151,6 +172,13 @@ def hide_model_progress() -> None:
         import transformers
 
     transformers.logging.disable_progress_bar()
+
+
+def registry_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    if hasattr(arguments, "encoder"):
+        hide_model_progress()
+    options = given(arguments, "encoder", "device", "dtype", "calibration", "threads")
+    return options | {"passphrase": os.environ.get("WMRS_PASSPHRASE")}
 
 
 def load_for_scanning(paths: list[str]) -> list[Key]:

@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("stdin can only be one of the two texts")
     a, b, *ignored = map(read_text, (arguments.a, arguments.b, *arguments.ignore))
     from wmrs import zero
-    from wmrs.scan._journal import replacing
+    from wmrs._files import replacing
     from wmrs.scan._outputs import page_path
     from wmrs.zero._report import findings
 

@@ -64,7 +64,7 @@ def _painted(
                 pieces.append((_BETWEEN, document[shown : token.start].replace("\r", "")))
                 shown = token.start or 0
             piece, shown = document[shown : token.end], max(shown, token.end or 0)
-        pieces.append((token.score if token.counted else None, piece.replace("\r", "")))
+        pieces.append((token.green if token.counted else None, piece.replace("\r", "")))
 
     if is_sparse:
         pieces.append((_BETWEEN, str(document[shown:])))
@@ -88,12 +88,20 @@ def _passage(span: Span) -> str:
     return f"marked passage: {place}, p = {format_p(span.log10_p)} allowing for the search"
 
 
-def _summary(verdict: Verdict, gamma: float) -> str:
-    return (
-        f"p = {format_p(verdict.log10_p)}, z = {verdict.z:.2f}; "
-        f"{verdict.score} of {verdict.scored} scored tokens are green, "
-        f"and chance gives {gamma * verdict.scored:.0f}"
-    )
+def _summary(verdict: Verdict, key: Key) -> str:
+    if hasattr(key, "gamma"):
+        score = (
+            f"{verdict.score} of {verdict.scored} scored tokens are green, "
+            f"and chance gives {key.gamma * verdict.scored:.0f}"
+        )
+    else:
+        layers = len(key.to_dict(secret=True).get("secrets", ()))
+        mean = verdict.score / max(verdict.scored * max(layers, 1), 1)
+        score = (
+            f"the mean {'g-value' if layers else 'score'} of {verdict.scored} scored tokens is "
+            f"{mean:.3f}, and chance gives {0.5 if layers else 1}"
+        )
+    return f"p = {format_p(verdict.log10_p)}, z = {verdict.z:.2f}; {score}"
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -125,6 +133,8 @@ def run(arguments: argparse.Namespace) -> None:
             *evidence.findings(), *evidence.table(None if explanation else GROUPS_SHOWN), sep="\n"
         )
     else:
-        print(_summary(verdict, key.gamma))
+        print(_summary(verdict, key))
+    if detector.p_threshold < verdict.p_value <= detector.fpr and arguments.z_threshold is None:
+        print(f"This key needs p <= {detector.p_threshold:.2g} for a rate of {detector.fpr:g}.")
     for span in explanation.spans if explanation else ():
         print(_passage(span))

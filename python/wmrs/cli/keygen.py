@@ -5,19 +5,21 @@ examples:
   wmrs keygen --tokenizer FacebookAI/roberta-base --bands bands.safetensors -o key.toml
   wmrs keygen --scheme lexical -o key.toml
   wmrs keygen --from-config my-model/generation_config.json --gpu A100 -o key.toml
+  wmrs keygen --from-config vllm-watermark.json --tokenizer my-model -o key.toml
   wmrs keygen --scheme kgw_extended --tokenizer openai-community/gpt2 --device cpu \\
       --secret-file secret.txt -o key.toml
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from wmrs import Error, Key, _core, _model_files, lexical, peers
-from wmrs.cli._common import given, positive, read_text
+from wmrs._engine_configs import config_fields
+from wmrs._key import COPIES
+from wmrs.cli._common import given, positive, read_secret
 
 _PLAIN_FIELDS = (
     "tokenizer",
@@ -39,9 +41,16 @@ _PLAIN_FIELDS = (
     "prf",
     "self_salt",
     "select_green_tokens",
+    "f_scheme",
+    "window_scheme",
+    "alpha",
+    "mixing",
+    "layers",
+    "ngram_len",
+    "statistic",
+    "table_size",
+    "table_seed",
 )
-
-_COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors", "lexicon": "lexicon.tsv"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +80,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--group-size", type=positive, help="with --wordnet, the paper's M + 1; default: 3")
 
     add = parser.add_argument_group("another tool's watermark").add_argument
-    add("--from-config", metavar="FILE", help="import a transformers generation_config.json")
+    configs = "import a generation_config.json, or the watermark JSON of vLLM, SGLang or MarkLLM"
+    add("--from-config", metavar="FILE", help=configs)
     add("--secret-file", metavar="FILE", help="its secret; - is stdin; or set WMRS_SECRET")
     add("--device", choices=["cpu", "cuda"], help="where the model ran")
     add("--gpu", help="the GPU that it ran on: a model such as A100, or SMs x threads: 108x2048")
@@ -83,6 +93,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prf", help="kgw_extended's seed function")
     add("--self-salt", action=argparse.BooleanOptionalAction)
     add("--select-green-tokens", action=argparse.BooleanOptionalAction)
+    add("--f-scheme", choices=["time", "additive", "skip", "min"], help="markllm_kgw's")
+    add("--window-scheme", choices=["left", "self"], help="markllm_kgw's")
+    add("--alpha", type=float, help="makes vllm_gumbel dual-key; the second key's share")
+    add("--mixing", type=float, help="with two secrets, sglang_gumbel's share for the first")
+
+    add = parser.add_argument_group("SynthID (--scheme synthid_hf, synthid_deepmind)").add_argument
+    add("--layers", type=positive, help="of a new key; default: 30")
+    add("--ngram-len", type=positive, help="default: 5")
+    add("--statistic", choices=["mean", "weighted_mean"], help="what is tested; default: mean")
+    add("--table-size", type=positive, help="synthid_hf's; default: 65536")
+    add("--table-seed", type=int, help="synthid_hf's; default: 0")
 
 
 def _refuse_conflicts(arguments: argparse.Namespace) -> None:
@@ -98,7 +119,7 @@ def _refuse_conflicts(arguments: argparse.Namespace) -> None:
 def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
     _refuse_conflicts(arguments)
     if arguments.from_config:
-        return peers.generation_config_fields(arguments.from_config)
+        return config_fields(arguments.from_config, arguments.scheme)
     if arguments.seeding_scheme:
         fields = peers.seeding_scheme_fields(arguments.seeding_scheme)
         if "secret" in fields:
@@ -113,6 +134,10 @@ def _imported_fields(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"scheme": arguments.scheme or ("bands" if arguments.bands else "greenlist")}
 
 
+def _has_secret(fields: dict[str, Any]) -> bool:
+    return "secret" in fields or "secrets" in fields
+
+
 def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
     fields = _imported_fields(arguments) | given(arguments, *_PLAIN_FIELDS)
     if arguments.scheme not in (None, "tgi", fields["scheme"]):
@@ -121,13 +146,11 @@ def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
         fields["gpu_threads"] = peers.gpu_threads(arguments.gpu)
     if "gpu_threads" in fields:
         fields.setdefault("device", "cuda")
-    if fields["scheme"].startswith(("hf_", "kgw_")) and "device" not in fields:
-        raise Error("say where the model runs, with --device cpu or --gpu MODEL: the lists differ")
+    if peers.uses_torch_generator(fields["scheme"]) and "device" not in fields:
+        raise Error("say where the model runs, with --device cpu or --gpu MODEL: the marks differ")
 
-    if arguments.secret_file:
-        fields["secret"] = read_text(arguments.secret_file).strip()
-    elif secret := os.environ.get("WMRS_SECRET"):
-        fields.setdefault("secret", secret)
+    if arguments.secret_file or not _has_secret(fields):
+        fields |= peers.secret_fields(fields["scheme"], read_secret(arguments.secret_file))
 
     model = arguments.model or arguments.from_config
     if (
@@ -170,16 +193,16 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.corpus or arguments.wordnet:
         key = _counted_key(arguments, fields)
     else:
-        key = Key.from_dict(fields) if "secret" in fields else Key.generate(**fields)
+        key = Key.from_dict(fields) if _has_secret(fields) else Key.generate(**fields)
     key.save(arguments.output)
 
-    origin = "the given" if "secret" in fields else "a new"
+    origin = "the given" if _has_secret(fields) else "a new"
     notes = [f"Wrote {arguments.output}: {key.scheme} key {key.id}, with {origin} secret."]
-    stem, suffixes = Path(arguments.output).stem, _COPIES.items()
+    stem, suffixes = Path(arguments.output).stem, COPIES.items()
     if copies := [f"{stem}.{suffix}" for field, suffix in suffixes if hasattr(key, field)]:
         notes.append(f"Keep {' and '.join(copies)} beside it, and back them all up.")
     if "tokenizer" not in fields and key.scheme != "lexical":
         notes.append("It has no tokenizer, so it reads only token ids.")
-    if fields.get("secret") in (peers.PUBLIC_SECRET, peers.DLM_KGW_SECRET):
+    if peers.is_public(key.to_dict(secret=True)):
         notes.append("This secret is public: anyone can forge or remove its mark.")
     print(*notes, sep="\n", file=sys.stderr)

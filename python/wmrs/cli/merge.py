@@ -13,7 +13,7 @@ from wmrs.cli._common import add_summary_arguments, print_summary, summary_optio
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("outputs", nargs="+", metavar="OUT", help="what each shard had as its -o")
-    keys = "only for a pool under lexical keys: each key file of the scan"
+    keys = "only for a pool under lexical, SynthID or Gumbel keys: each key file of the scan"
     parser.add_argument("-k", "--key", action="append", default=[], help=keys)
     add_summary_arguments(parser)
 

@@ -12,16 +12,14 @@ examples:
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from itertools import tee
 from typing import TYPE_CHECKING, Any
 
-from wmrs import Error
 from wmrs._display import printable
 from wmrs.cli import _common
-from wmrs.cli._common import given, positive, read_text
+from wmrs.cli._common import given, positive, read_objects, read_text, registry_options
 
 if TYPE_CHECKING:
     from wmrs.zero.registry import Check, Registry
@@ -70,17 +68,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--authority", metavar="PEM", help="also check the registry's timestamps")
 
 
-def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    if hasattr(arguments, "encoder"):
-        _common.hide_model_progress()
-    options = given(arguments, "key", "encoder", "device", "dtype", "calibration", "threads")
-    return options | {"passphrase": os.environ.get("WMRS_PASSPHRASE")}
-
-
 def _open(arguments: argparse.Namespace) -> "Registry":
     from wmrs.zero.registry import Registry
 
-    return Registry(arguments.registry, **_options(arguments))
+    return Registry(arguments.registry, arguments.key, **registry_options(arguments))
 
 
 def _documents(arguments: argparse.Namespace) -> Iterator[tuple[str, str]]:
@@ -89,27 +80,11 @@ def _documents(arguments: argparse.Namespace) -> Iterator[tuple[str, str]]:
     return read_documents(arguments.inputs, **given(arguments, "format", "text_field", "id_field"))
 
 
-def _objects(name: str) -> list[Any]:
-    """The JSON objects of a file, however they are laid out."""
-    text, decoder = read_text(name).strip(), json.JSONDecoder()
-    found: list[Any] = []
-    try:
-        at = 0
-        while at < len(text) or not found:
-            value, at = decoder.raw_decode(text, at)
-            found.append(value)
-            while text[at : at + 1].isspace():
-                at += 1
-    except (ValueError, RecursionError):
-        raise Error(f"{name} is not JSON, as a receipt or a head is") from None
-    return found
-
-
 def _init(arguments: argparse.Namespace) -> None:
     """make a registry and its keys"""
     from wmrs.zero.registry import Registry
 
-    Registry.create(arguments.registry, **_options(arguments)).close()
+    Registry.create(arguments.registry, arguments.key, **registry_options(arguments)).close()
     private = arguments.key or f"{arguments.registry}.key"
     notes = f"Back up {private}: nothing opens without it. Publish {arguments.registry}.pub."
     print(f"Wrote {arguments.registry}. {notes}", file=sys.stderr)
@@ -176,8 +151,8 @@ def _verify(arguments: argparse.Namespace) -> None:
         "authority": arguments.authority,
         "text": arguments.text and read_text(arguments.text),
     }
-    options["later_head"] = arguments.later_head and _objects(arguments.later_head)[0]
-    for receipt in _objects(arguments.receipt):
+    options["later_head"] = arguments.later_head and read_objects(arguments.later_head)[0]
+    for receipt in read_objects(arguments.receipt):
         print(json.dumps({"valid": True, **verify(receipt, arguments.public_key, **options)}))
 
 
@@ -185,7 +160,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     """check every entry against the signed log; the exit status is 1 if one fails"""
     from wmrs.zero.registry import audit
 
-    witnesses = [it for name in arguments.against for it in _objects(name)]
+    witnesses = [it for name in arguments.against for it in read_objects(name)]
     found = audit(
         arguments.registry, arguments.public_key, witnesses=witnesses, authority=arguments.authority
     )

@@ -5,20 +5,20 @@ from typing import Any
 from transformers.generation.configuration_utils import BaseWatermarkingConfig
 
 from wmrs._key import Key
-from wmrs.embed._processor import GreenListProcessor
+from wmrs.embed._processor import WatermarkProcessor
 
 
 class WatermarkingConfig(BaseWatermarkingConfig):
     """Holds a key for `generate`, and keeps its secret out of all that transformers writes."""
 
     def __init__(self, key: Key) -> None:
-        self._processor = GreenListProcessor(key)
+        self._processor = WatermarkProcessor(key)
         self._key_id = key.id
 
     def validate(self) -> None:
         """The key was checked when it was made."""
 
-    def construct_processor(self, vocab_size: int, device: Any = None) -> GreenListProcessor:
+    def construct_processor(self, vocab_size: int, device: Any = None) -> WatermarkProcessor:
         return self._processor
 
     def to_dict(self) -> dict[str, Any]:

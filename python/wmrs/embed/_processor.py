@@ -9,8 +9,8 @@ from wmrs import _core
 from wmrs._key import Key, native_key
 
 
-class GreenListProcessor(LogitsProcessor):
-    """Adds the key's delta to green logits. It keeps no state, and never changes its arguments."""
+class WatermarkProcessor(LogitsProcessor):
+    """Marks one step's logits. It keeps no state, and never changes its arguments."""
 
     def __init__(self, key: Key) -> None:
         self._marker = _core.Marker(native_key(key))
@@ -30,7 +30,10 @@ class GreenListProcessor(LogitsProcessor):
             return self._bias_candidates(histories, scores, candidates)
         if scores.is_cpu and scores.dtype == torch.float32 and not scores.requires_grad:
             return self._bias_in_core(histories, scores)
-        return self._bias_on_device(histories, scores)
+        if self._marker.has_masks():
+            return self._bias_on_device(histories, scores)
+        marked = self._bias_in_core(histories, scores.detach().to("cpu", torch.float32))
+        return marked.to(scores.device, scores.dtype)
 
     def _bias_in_core(self, histories: NDArray[np.int64], scores: torch.Tensor) -> torch.Tensor:
         scores = scores.contiguous()
@@ -54,17 +57,17 @@ class GreenListProcessor(LogitsProcessor):
         return scores.scatter(1, ids, torch.where(green, best + self._key.delta, best))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GreenListProcessor, (self._key,)
+        return WatermarkProcessor, (self._key,)
 
 
 def _on_host(ids: torch.Tensor) -> NDArray[np.int64]:
     return ids.to("cpu", torch.int64).contiguous().numpy()
 
 
-def logits_processor(key: Key) -> GreenListProcessor:
+def logits_processor(key: Key) -> WatermarkProcessor:
     """The bare marking step, for your own loop: `scores = processor(input_ids, scores)`.
 
     Call it after temperature and truncation. With transformers use `watermarking_config`, since
     whatever is in `logits_processor=[...]` runs before them.
     """
-    return GreenListProcessor(key)
+    return WatermarkProcessor(key)

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmrs import Detector, Error, Key, _core, _html
+from wmrs._files import PathLike, replacing
 from wmrs.scan import Summary, scan
-from wmrs.scan._journal import replacing
-from wmrs.scan._outputs import PathLike, page_path
+from wmrs.scan._outputs import page_path
 from wmrs.scan._summary import levels_and_counts
 from wmrs.scan._tallies import BINS_PER_DECADE, LENGTH_EDGES
 

@@ -1,13 +1,11 @@
 """Marks the texts of a corpus, and copies all else as it is."""
 
-import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from wmrs import Key
+from wmrs._files import PathLike
 from wmrs.lexical._marker import Marker
-
-PathLike = str | os.PathLike[str]
 
 
 class MarkedCorpus(NamedTuple):

@@ -129,7 +129,7 @@ def _papers_test(
     verdict: Verdict, groups: list[GroupEvidence], tau: float | None
 ) -> dict[str, Any]:
     check_tau(tau)
-    hits, sites = verdict.score, verdict.scored
+    hits, sites = int(verdict.score), verdict.scored
     chance = sum(sum(it.counts) / len(it.words) for it in groups) / sites if sites else 0.5
     tau, hit_rate = (1 + chance) / 2 if tau is None else tau, hits / max(sites, 1)
     above = _core.binomial_log10_tail(hits, sites, chance)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs.scan._journal import Journal, writing
+from wmrs._files import writing
+from wmrs.scan._journal import Journal
 
 Hashes = NDArray[np.uint64]
 _BITS = 4

@@ -1,15 +1,14 @@
 """Files that only grow. A checkpoint is their sizes, and resuming cuts them back to those."""
 
-import json
 import os
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from wmrs import Error
+from wmrs._files import writing
 
 STDOUT = Path("-")
 _HEAD_BYTES = 256
@@ -18,38 +17,6 @@ _HEAD_BYTES = 256
 def is_stream(path: Path) -> bool:
     """Whether `path` is stdout, a pipe or a device, which cannot be cut back."""
     return path == STDOUT or (path.exists() and not path.is_file() and not path.is_dir())
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Names the file in a failure to write it, such as a full disk."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror or error}") from error
-
-
-@contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with writing(path):
-            draft.unlink(missing_ok=True)
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as file:
-        file.write(json.dumps(content).encode())
 
 
 def _head(data: bytes) -> list[int]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wmrs import Error, Key
+from wmrs._files import PathLike
 from wmrs.scan import _report
 from wmrs.scan._distinct import Hashes, is_list, listed_hashes, stored_hashes
-from wmrs.scan._outputs import PathLike, local_path, page_path
+from wmrs.scan._outputs import local_path, page_path
 from wmrs.scan._resume import differences
 from wmrs.scan._run import POOL_BYTES
 from wmrs.scan._scorer import Scorer
@@ -33,7 +34,7 @@ def merge(
 ) -> Summary:
     """The summary that one scan of the whole corpus gives, from the outputs of all its shards.
 
-    A pool under a lexical key needs the scan's `keys`.
+    A pool under a lexical, SynthID or Gumbel key needs the scan's `keys`.
     """
     states = [
         state for output in dict.fromkeys(map(local_path, outputs)) for state in _states(output)

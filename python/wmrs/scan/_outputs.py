@@ -7,14 +7,13 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from wmrs import Error, _html
+from wmrs._files import PathLike
 from wmrs._formats import format_of
 from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import STDIN, InputFile
 from wmrs.scan._journal import is_stream
 from wmrs.scan._rows import RowsPlan
 from wmrs.scan._state import State, held
-
-PathLike = str | os.PathLike[str]
 
 
 def local_path(name: PathLike) -> Path:

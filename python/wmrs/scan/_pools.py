@@ -8,21 +8,27 @@ from wmrs._display import format_p
 from wmrs.lexical import Baseline, Evidence
 from wmrs.lexical._evidence import GROUPS_SHOWN
 from wmrs.scan._distinct import Hashes
+from wmrs.scan._scorer import Scorer
 
 
 def _verdict(
-    settings: dict[str, Any], entry: dict[str, Any], key: Key | None, blocks: Iterable[Hashes]
+    settings: dict[str, Any], number: int, keys: Sequence[Key], blocks: Iterable[Hashes]
 ) -> dict[str, Any]:
+    entry = settings["keys"][number]
     tries, fpr, least_z = len(settings["keys"]), entry["fpr"], settings["z_threshold"]
+    if entry["gamma"] is None and not keys:
+        raise Error("only a green list's pool can be read without its key; give each key with -k")
     if "lexical" not in entry:
-        pool = _core.Pool(entry["gamma"], entry.get("has_table", False))
+        pool = (
+            _core.Pool(entry["gamma"], entry.get("has_table", False))
+            if entry["gamma"]
+            else Scorer(keys)._native.pool(number)
+        )
         for block in blocks:
             pool.add(block)
         return Verdict(*pool.verdict(tries, fpr, least_z)).to_dict()
-    if key is None:
-        raise Error("a lexical pool keeps nothing of its key on the disk; give each key with -k")
     baseline = (counted := entry["lexical"]["baseline"]) and Baseline(**counted)
-    tally = _core.Tally(Detector(key, fpr, z_threshold=least_z, baseline=baseline)._native)
+    tally = _core.Tally(Detector(keys[number], fpr, z_threshold=least_z, baseline=baseline)._native)
     for block in blocks:
         tally.add_entries(block)
     return Evidence.of(tally, tries, settings.get("tau"), baseline).to_dict()
@@ -31,11 +37,9 @@ def _verdict(
 def pooled(
     settings: dict[str, Any], keys: Sequence[Key], hashes: Callable[[str], Iterable[Hashes]]
 ) -> dict[str, Any]:
-    """The best key's verdict. Only the lexical ones among the scan's `keys` are needed."""
-    by_id = {key.id: key for key in keys}
+    """The best key's verdict. `keys` are the scan's, in order; green lists can do without."""
     verdicts = (
-        _verdict(settings, entry, by_id.get(entry["id"]), hashes(f"units-{number}"))
-        | {"key": entry["id"]}
+        _verdict(settings, number, keys, hashes(f"units-{number}")) | {"key": entry["id"]}
         for number, entry in enumerate(settings["keys"])
     )
     return min(verdicts, key=lambda verdict: (verdict["log10_p"], -verdict["z"]))
@@ -48,5 +52,5 @@ def findings(verdict: dict[str, Any], with_table: bool) -> list[str]:
         return [f"{start}.", *evidence.findings(), *evidence.table(GROUPS_SHOWN) * with_table]
     return [
         f"{start}, p = {format_p(verdict['log10_p'])}, z = {verdict['z']:.2f}; "
-        f"{verdict['score']:,} of {verdict['scored']:,} distinct units are green."
+        f"{verdict['scored']:,} distinct units score {verdict['score']:,.0f}."
     ]

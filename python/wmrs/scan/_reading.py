@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from wmrs import Error
 from wmrs._arrow import JSON
+from wmrs._files import PathLike
 from wmrs._formats import COLUMNAR
 from wmrs.scan import _columnar, _splits, _streams
 from wmrs.scan._chunks import Chunk, Selection
 from wmrs.scan._inputs import InputFile, list_inputs
-from wmrs.scan._outputs import PathLike
 from wmrs.scan._rows import as_python, as_text, plain_values
 from wmrs.scan._splits import Split
 

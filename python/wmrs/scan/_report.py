@@ -4,8 +4,8 @@ from pathlib import Path
 
 from wmrs import _html
 from wmrs._display import format_p
+from wmrs._files import replacing
 from wmrs.lexical._evidence import TABLE_HEADER, TABLE_WARNING, Evidence
-from wmrs.scan._journal import replacing
 from wmrs.scan._summary import Summary, levels_and_counts
 
 

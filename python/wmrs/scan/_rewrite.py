@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wmrs import Error
+from wmrs._files import PathLike, writing
 from wmrs.scan import _splits
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import Addition, Copy, CopyPlan, addition_of
 from wmrs.scan._inputs import InputFile, list_inputs
-from wmrs.scan._journal import Journal, is_stream, writing
-from wmrs.scan._outputs import PathLike, local_path, refuse_inputs
+from wmrs.scan._journal import Journal, is_stream
+from wmrs.scan._outputs import local_path, refuse_inputs
 from wmrs.scan._reading import Places, chunks, input_names
 from wmrs.scan._totals import ERRORS_SHOWN
 

@@ -8,13 +8,14 @@ from itertools import accumulate
 from typing import Any
 
 from wmrs import Error, Key
+from wmrs._files import PathLike
 from wmrs.lexical._evidence import check_tau
 from wmrs.scan import _report, _resume, _splits, _threads
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import InputFile, Listing, list_inputs
 from wmrs.scan._job import Job, Outcome
-from wmrs.scan._outputs import Outputs, PathLike, page_path, refuse_inputs
+from wmrs.scan._outputs import Outputs, page_path, refuse_inputs
 from wmrs.scan._reading import input_names
 from wmrs.scan._scorer import Scorer
 from wmrs.scan._sink import Sink

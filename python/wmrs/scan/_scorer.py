@@ -12,10 +12,6 @@ from wmrs._arrow import arrow_documents, field_at, labels, nulls_of, numbers, sp
 
 STATUSES = [*_core.STATUSES, "error"]
 WATERMARKED, NOT_DETECTED, TOO_SHORT, ERROR = range(4)
-_SPAN = pa.struct(
-    (field.name, pa.float64() if field.name in ("p_value", "log10_p") else pa.int64())
-    for field in fields(Span)
-)
 
 
 class Scores(NamedTuple):
@@ -111,7 +107,7 @@ class Scorer:
             "status": labels(STATUSES, status),
             **{name: numbers(values, failed) for name, values in zip(names, figures, strict=True)},
             "key": labels(self._key_ids, scanned["key"], failed),
-            **({"spans": _spans(len(status), scanned["spans"])} if self.spans else {}),
+            **({"spans": _spans(figures[-1], scanned["spans"])} if self.spans else {}),
             "error": sparse_strings(len(status), faults),
         }
         return Scores(pa.record_batch(list(columns.values()), names=list(columns)), status, scanned)
@@ -120,7 +116,13 @@ class Scorer:
         return partial(Scorer, **self._arguments), (self.keys,)
 
 
-def _spans(count: int, found: list[tuple[int, Any]]) -> pa.Array:
-    offsets = np.searchsorted([row for row, _ in found], np.arange(count + 1)).astype(np.int32)
-    values = pa.array([span for _, span in found], _SPAN) if found else pa.nulls(0, _SPAN)
+def _spans(scores: NDArray[Any], found: list[tuple[int, Any]]) -> pa.Array:
+    real = ["p_value", "log10_p", *(["score"] if scores.dtype.kind == "f" else [])]
+    span = pa.struct(
+        (it.name, pa.float64() if it.name in real else pa.int64()) for it in fields(Span)
+    )
+    offsets = np.searchsorted([row for row, _ in found], np.arange(len(scores) + 1)).astype(
+        np.int32
+    )
+    values = pa.array([it for _, it in found], span) if found else pa.nulls(0, span)
     return pa.ListArray.from_arrays(numbers(offsets), values)

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wmrs import Error
-from wmrs.scan._journal import write_json, writing
+from wmrs._files import write_json, writing
 
 FORMAT = 1
 

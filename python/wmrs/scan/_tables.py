@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from wmrs._arrow import plain_schema
-from wmrs.scan._journal import replacing
+from wmrs._files import replacing
 
 _ROW_GROUP_BYTES = 32 << 20
 

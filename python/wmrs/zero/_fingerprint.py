@@ -41,6 +41,11 @@ class Fingerprint:
     def __len__(self) -> int:
         return len(self.sketches) // SKETCH_BYTES
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the text was nothing but white space."""
+        return self.text_sha256 == text_sha256("")
+
 
 def text_sha256(canonical: str) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()

@@ -2,13 +2,28 @@ use std::num::NonZeroUsize;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
-use wmrs::{Detector, Options, Span, Verdict};
+use wmrs::{Detector, Options, Score, Span, Verdict};
 
 use crate::call::{brief, error, interruptible};
-use crate::inputs::{Document, Documents};
+use crate::inputs::{Document, Documents, with_prompt};
 use crate::key::PyKey;
 
-pub(crate) type VerdictFields = (&'static str, f64, f64, f64, u64, u64);
+#[derive(IntoPyObject)]
+pub(crate) enum Number {
+    Whole(u64),
+    Real(f64),
+}
+
+impl From<Score> for Number {
+    fn from(score: Score) -> Self {
+        match score {
+            Score::Count(count) => Self::Whole(count),
+            Score::Sum(sum) => Self::Real(sum),
+        }
+    }
+}
+
+pub(crate) type VerdictFields = (&'static str, f64, f64, f64, u64, Number);
 pub(crate) type SpanFields = (
     Option<usize>,
     Option<usize>,
@@ -17,9 +32,16 @@ pub(crate) type SpanFields = (
     f64,
     f64,
     u64,
-    u64,
+    Number,
 );
-type TokenFields = (u32, Option<usize>, Option<usize>, Option<u8>, &'static str);
+type TokenFields = (
+    u32,
+    Option<usize>,
+    Option<usize>,
+    Option<Number>,
+    &'static str,
+    Option<bool>,
+);
 pub(crate) type Column<'py, T> = Bound<'py, PyArray1<T>>;
 pub(crate) type VerdictColumns<'py> = (
     Column<'py, u8>,
@@ -27,7 +49,7 @@ pub(crate) type VerdictColumns<'py> = (
     Column<'py, f64>,
     Column<'py, f64>,
     Column<'py, i64>,
-    Column<'py, i64>,
+    Bound<'py, PyAny>,
 );
 
 pub(crate) fn verdict_fields(verdict: Verdict) -> VerdictFields {
@@ -40,7 +62,7 @@ pub(crate) fn verdict_fields(verdict: Verdict) -> VerdictFields {
         score,
         ..
     } = verdict;
-    (status.into(), p_value, log10_p, z, scored, score)
+    (status.into(), p_value, log10_p, z, scored, score.into())
 }
 
 pub(crate) fn span_fields(span: &Span) -> SpanFields {
@@ -57,18 +79,27 @@ pub(crate) fn span_fields(span: &Span) -> SpanFields {
         span.p_value,
         span.log10_p,
         span.scored,
-        span.score,
+        span.score.into(),
     )
 }
 
-pub(crate) fn verdict_columns<'py>(py: Python<'py>, verdicts: &[Verdict]) -> VerdictColumns<'py> {
+/// The scores are whole numbers, unless they `are_real`.
+pub(crate) fn verdict_columns<'py>(
+    py: Python<'py>,
+    verdicts: &[Verdict],
+    are_real: bool,
+) -> VerdictColumns<'py> {
+    let scores = verdicts.iter().map(|verdict| f64::from(verdict.score));
     (
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.status as u8)),
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.p_value)),
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.log10_p)),
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.z)),
         PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.scored as i64)),
-        PyArray1::from_iter(py, verdicts.iter().map(|verdict| verdict.score as i64)),
+        match are_real {
+            true => PyArray1::from_iter(py, scores).into_any(),
+            false => PyArray1::from_iter(py, scores.map(|score| score as i64)).into_any(),
+        },
     )
 }
 
@@ -110,6 +141,15 @@ impl PyDetector {
         self.0.fpr()
     }
 
+    fn with_fpr(&self, fpr: f64) -> PyResult<Self> {
+        let detector = Detector::clone(&self.0).with_fpr(fpr).map_err(error)?;
+        Ok(Self(detector.into()))
+    }
+
+    fn p_threshold(&self) -> f64 {
+        self.0.p_threshold()
+    }
+
     fn threads(&self) -> usize {
         self.0.threads()
     }
@@ -124,10 +164,7 @@ impl PyDetector {
         document: &Bound<'_, PyAny>,
         prompt: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<VerdictFields> {
-        let (py, document) = (document.py(), Document::new(document)?);
-        let prompt = prompt.map(Document::new).transpose()?;
-        let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
-        interruptible(py, &[input], |interrupt| {
+        with_prompt(document, prompt, |input, prompt, interrupt| {
             self.0.detect(input, prompt, interrupt)
         })
         .map(verdict_fields)
@@ -143,7 +180,11 @@ impl PyDetector {
                 self.0.detect_batch(inputs, interrupt)
             })
         })?;
-        Ok(verdict_columns(py, &verdicts))
+        Ok(verdict_columns(
+            py,
+            &verdicts,
+            self.0.key().scheme().is_gumbel(),
+        ))
     }
 
     fn explain(
@@ -151,10 +192,7 @@ impl PyDetector {
         document: &Bound<'_, PyAny>,
         prompt: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<(VerdictFields, Vec<TokenFields>, Vec<SpanFields>)> {
-        let (py, document) = (document.py(), Document::new(document)?);
-        let prompt = prompt.map(Document::new).transpose()?;
-        let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
-        let explanation = interruptible(py, &[input], |interrupt| {
+        let explanation = with_prompt(document, prompt, |input, prompt, interrupt| {
             self.0.explain(input, prompt, interrupt)
         })?;
         let tokens = explanation.tokens.into_iter().map(|token| {
@@ -163,8 +201,9 @@ impl PyDetector {
                 token.id,
                 start,
                 end,
-                token.green.map(u8::from),
+                token.score.map(Number::from),
                 token.role.into(),
+                token.green,
             )
         });
         Ok((

@@ -17,6 +17,11 @@ pub(crate) fn binomial_log10_tail(k: u64, n: u64, p: f64) -> f64 {
 }
 
 #[pyfunction]
+pub(crate) fn gamma_log10_tail(x: f64, terms: u64, alpha: f64) -> f64 {
+    wmrs::stats::gamma_ln_tail(x, terms, alpha) / std::f64::consts::LN_10
+}
+
+#[pyfunction]
 pub(crate) fn decode<'a>(py: Python<'_>, bytes: &'a [u8]) -> PyResult<Cow<'a, str>> {
     brief(py, || wmrs::text::decode(bytes))
 }

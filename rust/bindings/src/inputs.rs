@@ -5,10 +5,10 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyList, PyString};
-use wmrs::Input;
 use wmrs::scan::Table;
+use wmrs::{Input, Interrupt};
 
-use crate::call::error;
+use crate::call::{error, interruptible};
 
 /// The item at `index` if it is an `int` that is not negative and fits. The safe way counts a
 /// reference for each item, which takes longer than all the rest of detection.
@@ -60,6 +60,18 @@ impl Document {
             Self::Ids(ids) => Input::WideIds(ids),
         }
     }
+}
+
+/// Runs `work` on one document and any prompt before it.
+pub(crate) fn with_prompt<T: Send>(
+    document: &Bound<'_, PyAny>,
+    prompt: Option<&Bound<'_, PyAny>>,
+    work: impl FnOnce(Input<'_>, Option<Input<'_>>, &Interrupt) -> wmrs::Result<T> + Send,
+) -> PyResult<T> {
+    let (py, document) = (document.py(), Document::new(document)?);
+    let prompt = prompt.map(Document::new).transpose()?;
+    let (input, prompt) = (document.input(), prompt.as_ref().map(Document::input));
+    interruptible(py, &[input], |interrupt| work(input, prompt, interrupt))
 }
 
 /// A document that must be text.

@@ -47,6 +47,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(diffusion::fit_bands, module)?)?;
     module.add_function(wrap_pyfunction!(diffusion::band_table_file, module)?)?;
     module.add_function(wrap_pyfunction!(functions::binomial_log10_tail, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::gamma_log10_tail, module)?)?;
     module.add_function(wrap_pyfunction!(functions::decode, module)?)?;
     module.add_function(wrap_pyfunction!(functions::normalize, module)?)?;
     module.add_function(wrap_pyfunction!(functions::randperm, module)?)?;

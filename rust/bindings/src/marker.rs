@@ -31,6 +31,10 @@ impl PyMarker {
         self.0.candidates()
     }
 
+    fn has_masks(&self) -> bool {
+        self.0.has_masks()
+    }
+
     fn usable_width(&self, width: usize) -> PyResult<usize> {
         self.0.usable_width(width).map_err(error)
     }
@@ -78,9 +82,8 @@ impl PyMarker {
         );
         let steps = rows(&histories)?.into_iter().zip(rows(&candidates)?);
         let green = brief(py, || {
-            Ok(steps
-                .flat_map(|(history, candidates)| self.0.screen(history, candidates))
-                .collect())
+            let rows = steps.map(|(history, candidates)| self.0.screen(history, candidates));
+            Ok(rows.collect::<wmrs::Result<Vec<_>>>()?.concat())
         })?;
         PyArray1::from_vec(py, green).reshape(shape)
     }

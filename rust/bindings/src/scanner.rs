@@ -6,26 +6,71 @@ use wmrs::scan::{DECOYS, Finding, Pool, ScanOptions, Scanner};
 
 use crate::call::{brief, error, interruptible};
 use crate::detector::{PyDetector, VerdictFields, span_fields, verdict_columns, verdict_fields};
-use crate::inputs::Documents;
+use crate::inputs::{Documents, with_prompt};
 
 #[pyclass(frozen, name = "Scanner", module = "wmrs._core")]
-pub(crate) struct PyScanner(Scanner);
+pub(crate) struct PyScanner(Scanner, /** Whether a key's scores are not whole. */ bool);
 
 #[pymethods]
 impl PyScanner {
     #[new]
     fn new(detectors: Vec<PyRef<'_, PyDetector>>, spans: bool, pool: bool) -> PyResult<Self> {
+        let are_real = detectors.iter().any(|it| it.0.key().scheme().is_gumbel());
         let detectors = detectors
             .iter()
             .map(|detector| detector.0.clone())
             .collect();
         Scanner::new(detectors, ScanOptions { spans, pool })
-            .map(Self)
+            .map(|scanner| Self(scanner, are_real))
             .map_err(error)
     }
 
     fn keys_check(&self) -> u16 {
         self.0.keys_check()
+    }
+
+    fn pool(&self, key: usize) -> PyResult<PyPool> {
+        self.0.pool(key).map(PyPool).map_err(error)
+    }
+
+    fn detect(
+        &self,
+        document: &Bound<'_, PyAny>,
+        prompt: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<(usize, VerdictFields)> {
+        let found = with_prompt(document, prompt, |input, prompt, interrupt| {
+            self.0.detect(input, prompt, interrupt)
+        })?;
+        Ok((found.key, verdict_fields(found.verdict)))
+    }
+
+    fn detect_batch(
+        &self,
+        py: Python<'_>,
+        documents: &Documents,
+    ) -> PyResult<Vec<(usize, VerdictFields)>> {
+        let found = documents.with_inputs(py, |inputs| {
+            interruptible(py, inputs, |interrupt| {
+                self.0.detect_batch(inputs, interrupt)
+            })
+        })?;
+        Ok(found
+            .iter()
+            .map(|it| (it.key, verdict_fields(it.verdict)))
+            .collect())
+    }
+
+    fn detect_pooled(
+        &self,
+        py: Python<'_>,
+        documents: &Documents,
+    ) -> PyResult<(usize, VerdictFields)> {
+        let (key, verdict) = documents.with_inputs(py, |inputs| {
+            interruptible(py, inputs, |interrupt| {
+                self.0.detect_pooled(inputs, interrupt)
+            })
+        })?;
+        Ok((key, verdict_fields(verdict)))
     }
 
     /// The stub's `_Scanned` lists the result's entries.
@@ -62,7 +107,7 @@ impl PyScanner {
             PyArray1::from_slice(py, decoys.as_flattened()).reshape([decoys.len(), DECOYS])?;
 
         let result = PyDict::new(py);
-        result.set_item("verdicts", verdict_columns(py, &verdicts))?;
+        result.set_item("verdicts", verdict_columns(py, &verdicts, self.1))?;
         result.set_item("key", numbers(|finding| finding.key as u64))?;
         result.set_item("content", numbers(|finding| finding.content))?;
         result.set_item("errors", errors)?;
@@ -96,6 +141,7 @@ impl PyPool {
         })
     }
 
+    /// It can be called once.
     fn verdict(
         &mut self,
         py: Python<'_>,
@@ -104,6 +150,7 @@ impl PyPool {
         z_threshold: Option<f64>,
     ) -> PyResult<VerdictFields> {
         let threshold = z_threshold.map_or(Threshold::PValue(fpr), Threshold::Z);
-        brief(py, || Ok(self.0.verdict(tries, threshold))).map(verdict_fields)
+        let pool = std::mem::replace(&mut self.0, Pool::new(0.5, false));
+        brief(py, || Ok(pool.verdict(tries, threshold))).map(verdict_fields)
     }
 }

@@ -41,8 +41,8 @@ pub mod text;
 pub mod zero;
 
 pub use detect::{
-    Count, Detector, ExplainedToken, Explanation, Input, Options, Role, Span, Status, Threshold,
-    Verdict,
+    Count, Detector, ExplainedToken, Explanation, Input, Options, Role, Score, Span, Status,
+    Threshold, Verdict,
 };
 pub use error::{Error, Result};
 pub use key::{Key, SchemeName};

@@ -1,18 +1,21 @@
 //! One step of marking: which tokens to favour after a history.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::key::{Key, Keying};
 use crate::limits::MAX_VOCAB_SIZE;
 use crate::schemes::greenlist::Dialect;
-use crate::schemes::{self, Scheme};
+use crate::schemes::{Graded, GreenList, Scheme};
 use crate::simd::vectorized;
 use crate::{Error, Result};
 
-/// Gives a sampler the tokens whose logits should rise by the key's [`delta`](Key::delta).
+/// Marks a sampler's logits, which should have been through temperature and truncation.
 ///
 /// It keeps no state between steps, so rows may be reordered, as beam search does.
 pub struct Marker {
     key: Key,
-    scheme: Box<dyn Scheme>,
+    scheme: Scheme,
+    has_masks: bool,
     candidates: Option<usize>,
     shortest_history: usize,
 }
@@ -21,15 +24,19 @@ impl Marker {
     /// A marker for `key`.
     pub fn new(key: &Key) -> Result<Self> {
         // A list takes microseconds beside the model's milliseconds, so none is cached.
-        let scheme = schemes::build(key, 0)?;
+        let scheme = Scheme::of(key, 0)?;
         let (candidates, shortest_history) = match key.keying() {
             Keying::Peer(peer) if peer.dialect == Dialect::Selfhash => {
                 (Some(40), peer.context_width)
             }
-            Keying::Peer(peer) if peer.self_salt => (Some(41), scheme.context()),
+            Keying::Peer(peer) if peer.self_salt && peer.dialect == Dialect::Extended => {
+                (Some(41), scheme.context())
+            }
             _ => (None, scheme.context()),
         };
+        let is_self_salted = matches!(key.keying(), Keying::Peer(peer) if peer.self_salt);
         Ok(Self {
+            has_masks: matches!(scheme, Scheme::Green(_)) && !is_self_salted,
             key: key.clone(),
             scheme,
             candidates,
@@ -37,8 +44,23 @@ impl Marker {
         })
     }
 
-    /// `Some(n)` if each token seeds its own list. There is then no [`mask`](Self::mask): pass
-    /// the `n` likeliest tokens, as many as the peer tests, to [`screen`](Self::screen).
+    /// Whether the scheme has a [`mask`](Self::mask), which can be applied on another device.
+    pub fn has_masks(&self) -> bool {
+        self.has_masks
+    }
+
+    fn green_list(&self) -> Result<&dyn GreenList> {
+        match &self.scheme {
+            Scheme::Green(scheme) => Ok(&**scheme),
+            Scheme::Graded(_) => Err(Error::Invalid(format!(
+                "{} has no green list",
+                self.key.scheme()
+            ))),
+        }
+    }
+
+    /// `Some(n)` if each token seeds its own list, and the peer only tests the `n` likeliest
+    /// tokens. Pass those to [`screen`](Self::screen).
     pub fn candidates(&self) -> Option<usize> {
         self.candidates
     }
@@ -71,7 +93,8 @@ impl Marker {
     /// # Panics
     /// If `bits` has fewer than `width` bits.
     pub fn mask(&self, history: &[i64], width: usize, bits: &mut [u8]) -> Result<()> {
-        if self.candidates.is_some() {
+        let green_list = self.green_list()?;
+        if !self.has_masks {
             return Err(Error::Invalid(
                 "a self-salted key has no mask; screen candidates".into(),
             ));
@@ -98,7 +121,7 @@ impl Marker {
                 .map_or(usable, |size| size as usize)
                 .div_ceil(8)
         ];
-        self.scheme.mask(seeds[seeds.len() - 1], &mut list);
+        green_list.mask(seeds[seeds.len() - 1], &mut list);
         let bytes = usable.div_ceil(8);
         bits[..bytes].copy_from_slice(&list[..bytes]);
 
@@ -120,8 +143,28 @@ impl Marker {
         Ok(())
     }
 
-    /// Writes `logits` to `marked`, with the key's delta added to the tokens to favour.
+    /// Writes `logits` to `marked`, with the key's [`delta`](Key::delta) added to green tokens.
+    /// SynthID and Gumbel-max write the logarithms of their own probabilities.
     pub fn bias(&self, history: &[i64], logits: &[f32], marked: &mut [f32]) -> Result<()> {
+        if !self.has_masks {
+            marked.copy_from_slice(logits);
+            let usable = self.usable_width(logits.len())?;
+            let is_possible = |&id: &u32| logits[id as usize] > f32::NEG_INFINITY;
+            let tokens: Vec<u32> = (0..logits.len() as u32).filter(is_possible).collect();
+            if let Scheme::Graded(scheme) = &self.scheme {
+                self.reweigh(&**scheme, history, &tokens, marked);
+                return Ok(());
+            }
+            let ids: Vec<i64> = tokens
+                .into_iter()
+                .map(i64::from)
+                .take_while(|&id| id < usable as i64)
+                .collect();
+            for (&id, is_green) in ids.iter().zip(self.screen(history, &ids)?) {
+                marked[id as usize] += f32::from(is_green) * self.key.delta() as f32;
+            }
+            return Ok(());
+        }
         let mut bits = vec![0; 4 * logits.len().div_ceil(32)];
         self.mask(history, logits.len(), &mut bits)?;
         let delta = self.key.delta() as f32;
@@ -129,10 +172,45 @@ impl Marker {
         Ok(())
     }
 
+    fn reweigh(&self, scheme: &dyn Graded, history: &[i64], tokens: &[u32], logits: &mut [f32]) {
+        let Some(mut context) = self.window(history) else {
+            return;
+        };
+        context.pop();
+        // The same draws a second time would distort the text, and hold the model in a loop.
+        let (latest, earlier) = (
+            &history[history.len() - context.len()..],
+            &history[..history.len() - 1],
+        );
+        let is_repeat = earlier
+            .windows(latest.len())
+            .any(|it| it[0] == latest[0] && it == latest);
+        if is_repeat || self.key.vocabulary().has_special(&context) {
+            return;
+        }
+        let possible = || tokens.iter().map(|&id| f64::from(logits[id as usize]));
+        let highest = possible().fold(f64::NEG_INFINITY, f64::max);
+        if !highest.is_finite() {
+            return;
+        }
+        let mut probabilities: Vec<f64> = possible().map(|logit| (logit - highest).exp()).collect();
+        let total: f64 = probabilities.iter().sum();
+        probabilities.iter_mut().for_each(|it| *it /= total);
+
+        let mut draws = vec![0; tokens.len()];
+        scheme.draws_after(&context, tokens, &mut draws);
+        let luck = (xxh3_64(bytemuck::cast_slice(history)) >> 11) as f64 / (1_u64 << 53) as f64;
+        scheme.reweigh(&draws, luck, &mut probabilities);
+        for (&id, probability) in tokens.iter().zip(probabilities) {
+            logits[id as usize] = probability.ln() as f32;
+        }
+    }
+
     /// Whether each of `candidates` would be green after `history`.
-    pub fn screen(&self, history: &[i64], candidates: &[i64]) -> Vec<bool> {
+    pub fn screen(&self, history: &[i64], candidates: &[i64]) -> Result<Vec<bool>> {
+        let green_list = self.green_list()?;
         let Some(mut window) = self.window(history) else {
-            return vec![false; candidates.len()];
+            return Ok(vec![false; candidates.len()]);
         };
         let (last, beyond) = (window.len() - 1, MAX_VOCAB_SIZE.into());
         let tokens: Vec<u32> = candidates
@@ -146,8 +224,8 @@ impl Marker {
             seeds.extend(one_seed.last());
         }
         let mut green = vec![1; tokens.len()];
-        self.scheme.keep_green(&seeds, &tokens, &mut green);
-        green.into_iter().map(|green| green == 1).collect()
+        green_list.keep_green(&seeds, &tokens, &mut green);
+        Ok(green.into_iter().map(|green| green == 1).collect())
     }
 }
 

@@ -1,14 +1,16 @@
 //! Marking in any order: what the units that a token might complete are worth.
 
+use std::sync::Arc;
+
 use crate::bands::PAD;
 use crate::key::{Key, Keying};
-use crate::schemes::{self, Scheme};
+use crate::schemes::{GreenList, Scheme};
 use crate::{Error, Result};
 
 /// Gives a diffusion sampler the colours of many possible units at once.
 pub struct Rewarder {
     key: Key,
-    scheme: Box<dyn Scheme>,
+    scheme: Arc<dyn GreenList>,
 }
 
 /// The units of a text so far, which would add no evidence if they came again.
@@ -18,16 +20,18 @@ pub struct Written(Vec<(u64, u32)>);
 impl Rewarder {
     /// A rewarder for a `bands`, `dlm_kgw` or `greenlist` key.
     pub fn new(key: &Key) -> Result<Self> {
-        if matches!(key.keying(), Keying::Peer(_)) {
-            return Err(Error::Invalid(format!(
+        match (key.keying(), Scheme::of(key, 0)?) {
+            (Keying::Native(_) | Keying::Bands(..) | Keying::DlmKgw(_), Scheme::Green(scheme)) => {
+                Ok(Self {
+                    key: key.clone(),
+                    scheme,
+                })
+            }
+            _ => Err(Error::Invalid(format!(
                 "a {} key cannot mark a diffusion model; make a key with `--scheme bands`",
                 key.scheme()
-            )));
+            ))),
         }
-        Ok(Self {
-            key: key.clone(),
-            scheme: schemes::build(key, 0)?,
-        })
     }
 
     /// The number of tokens in a context.
@@ -51,7 +55,7 @@ impl Rewarder {
     }
 
     fn is_context(&self, ids: &[i64]) -> bool {
-        let is_padded = self.scheme.lead() == 0;
+        let is_padded = self.scheme.lead(0) == 0;
         ids.iter()
             .all(|&id| id >= 0 && (is_padded || self.is_text(id)))
     }
@@ -65,7 +69,7 @@ impl Rewarder {
             let window = &text[at.saturating_sub(self.context())..=at];
             window.iter().all(|&id| id >= 0)
         };
-        let units = seeds.into_iter().zip(self.scheme.lead()..);
+        let units = seeds.into_iter().zip(self.scheme.lead(0)..);
         let mut units: Vec<_> = units
             .filter(|&(_, at)| is_whole(at))
             .map(|(seed, at)| (seed, ids[at]))
@@ -102,7 +106,7 @@ impl Rewarder {
         }
         let mut seeds = Vec::new();
         self.scheme.seeds(&windows, &mut seeds);
-        let seeds = seeds.into_iter().skip(width - self.scheme.lead());
+        let seeds = seeds.into_iter().skip(width - self.scheme.lead(0));
         let seeds: Vec<u64> = seeds.step_by(width + 1).collect();
 
         let repeated = |&seed| std::iter::repeat_n(seed, ids.len());

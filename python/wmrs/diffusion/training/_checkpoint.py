@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from wmrs import Error
-from wmrs.scan._journal import replacing, writing
+from wmrs._files import replacing, writing
 
 Tensors = dict[str, Tensor]
 _SUFFIX = ".part.safetensors"

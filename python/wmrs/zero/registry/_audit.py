@@ -7,8 +7,10 @@ from itertools import islice
 from typing import Any
 
 from wmrs import Error
+from wmrs._files import PathLike
+from wmrs._signatures import public_key
 from wmrs.zero.registry import _merkle
-from wmrs.zero.registry._keys import PathLike, public_key, sha256
+from wmrs.zero.registry._keys import sha256
 from wmrs.zero.registry._receipts import reading
 from wmrs.zero.registry._registry import public_key_path
 from wmrs.zero.registry._store import Store, head_message, is_signed_head

@@ -1,29 +1,21 @@
 """A registry's keys: RSA to unwrap its data key, and Ed25519 to sign its log."""
 
 import hashlib
-import json
 import os
-import re
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cryptography.exceptions import InvalidSignature, InvalidTag, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from wmrs import Error, _core
+from wmrs import Error
+from wmrs._files import PathLike
+from wmrs._signatures import private_keys, private_pem
 
-PathLike = str | os.PathLike[str]
 OAEP = padding.OAEP(padding.MGF1(hashes.SHA256()), hashes.SHA256(), None)
 _NONCE_BYTES = 12
-_MOST_KEY_BYTES = 1 << 16
-
-
-def canonical(fields: dict[str, Any]) -> bytes:
-    """The one spelling that is hashed and signed."""
-    return json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()
 
 
 def sha256(*parts: bytes) -> str:
@@ -31,51 +23,6 @@ def sha256(*parts: bytes) -> str:
     for part in parts:
         digest.update(len(part).to_bytes(8, "little") + part)
     return digest.hexdigest()
-
-
-def is_signed(public: bytes, signature: str, message: bytes) -> bool:
-    try:
-        Ed25519PublicKey.from_public_bytes(public).verify(bytes.fromhex(signature), message)
-    except (InvalidSignature, ValueError):
-        return False
-    return True
-
-
-def _blocks(path: PathLike) -> list[bytes]:
-    try:
-        with Path(path).open("rb") as file:
-            text = _core.decode(file.read(_MOST_KEY_BYTES))
-    except (OSError, Error) as error:
-        raise Error(f"cannot read the key {path}: {error}") from None
-    return re.findall(rb"-----BEGIN .+?-----END [A-Z ]+-----", text.encode(), re.DOTALL)
-
-
-def _private_keys(path: PathLike, passphrase: str | None) -> list[Any]:
-    def load(block: bytes) -> Any:
-        secret = (passphrase or "").encode() if b"ENCRYPTED" in block[:40] else None
-        return serialization.load_pem_private_key(block, secret)
-
-    try:
-        return [*map(load, _blocks(path))]
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise Error(f"{path} is not a private key, or its passphrase is missing or wrong") from None
-
-
-def author_key(path: PathLike, passphrase: str | None = None) -> Ed25519PrivateKey:
-    match _private_keys(path, passphrase):
-        case [Ed25519PrivateKey() as key]:
-            return key
-    raise Error(f"{path} is not an Ed25519 key; `openssl genpkey -algorithm ed25519` makes one")
-
-
-def public_key(path: PathLike) -> bytes:
-    try:
-        match [*map(serialization.load_pem_public_key, _blocks(path))]:
-            case [Ed25519PublicKey() as key]:
-                return key.public_bytes_raw()
-    except (ValueError, UnsupportedAlgorithm):
-        pass
-    raise Error(f"{path} is not a registry's public key")
 
 
 class PrivateKeys(NamedTuple):
@@ -88,21 +35,13 @@ class PrivateKeys(NamedTuple):
 
     @classmethod
     def load(cls, path: PathLike, passphrase: str | None) -> "PrivateKeys":
-        match _private_keys(path, passphrase):
+        match private_keys(path, passphrase):
             case [rsa.RSAPrivateKey() as unwrapping, Ed25519PrivateKey() as signing]:
                 return cls(unwrapping, signing)
         raise Error(f"{path} is not a registry's private key")
 
     def private_pem(self, passphrase: str | None) -> bytes:
-        lock: serialization.KeySerializationEncryption = serialization.NoEncryption()
-        if passphrase:
-            lock = serialization.BestAvailableEncryption(passphrase.encode())
-        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, lock
-        return self.unwrapping.private_bytes(*form) + self.signing.private_bytes(*form)
-
-    def public_pem(self) -> bytes:
-        form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        return self.signing.public_key().public_bytes(*form)
+        return b"".join(private_pem(key, passphrase) for key in self)
 
 
 class Vault:

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from wmrs import Error
+from wmrs._files import PathLike
+from wmrs._signatures import canonical, is_signed, public_key
 from wmrs.zero._fingerprint import split, text_sha256
 from wmrs.zero.registry import _merkle
-from wmrs.zero.registry._keys import PathLike, canonical, is_signed, public_key, sha256
+from wmrs.zero.registry._keys import sha256
 from wmrs.zero.registry._store import Store, head_message, is_signed_head
 from wmrs.zero.registry._timestamps import stamped_time
 

@@ -15,13 +15,15 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from wmrs import Error
+from wmrs import Error, _files, _signatures
+from wmrs._files import PathLike
+from wmrs._signatures import canonical
 from wmrs.zero._calibration import Calibration, calibration_for
-from wmrs.zero._comparison import FEWEST_UNITS, aligned, threshold_of
-from wmrs.zero._fingerprint import DEFAULT_ENCODER, Fingerprint, Fingerprinter, text_sha256
+from wmrs.zero._comparison import FEWEST_UNITS, Comparison, aligned, threshold_of
+from wmrs.zero._fingerprint import DEFAULT_ENCODER, Fingerprint, Fingerprinter
 from wmrs.zero._space import Encodes, Space
-from wmrs.zero.registry import _keys, _merkle, _receipts, _search, _store, _timestamps
-from wmrs.zero.registry._keys import OAEP, PathLike, PrivateKeys, Vault, canonical, sha256
+from wmrs.zero.registry import _merkle, _receipts, _search, _store, _timestamps
+from wmrs.zero.registry._keys import OAEP, PrivateKeys, Vault, sha256
 from wmrs.zero.registry._search import Check, Match, sketches_name
 
 Text = str | bytes | Fingerprint
@@ -47,19 +49,12 @@ def _signed_head(keys: PrivateKeys, id: str, tree: _merkle.Frontier, time: str) 
     return head | {"signature": keys.signing.sign(_store.head_message(head)).hex()}
 
 
-def _create(path: Path, content: bytes, mode: int) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _check_work(label: str, text: Fingerprint) -> None:
+def _check_work(label: str, text: Fingerprint, warns: bool) -> None:
     if not isinstance(label, str) or len(label) > _LONGEST_LABEL:
         raise Error(f"a label is text of at most {_LONGEST_LABEL} characters")
-    if text.text_sha256 == text_sha256(""):
+    if text.is_empty:
         raise Error(f"`{label or 'the text'}` is empty, so there is nothing to register")
-    if len(text) < FEWEST_UNITS:
+    if warns and len(text) < FEWEST_UNITS:
         lack = f"has under {FEWEST_UNITS} sentences of its own, so only the same text will match it"
         warnings.warn(f"`{label or 'the text'}` {lack}", stacklevel=2)
 
@@ -133,9 +128,9 @@ class Registry:
         }
         head = _signed_head(keys, sha256(*facts.values()), _merkle.Frontier(), _store.now())
         try:
-            _create(Path(path), b"", 0o600)
-            _create(private, keys.private_pem(passphrase), 0o600)
-            _create(public, keys.public_pem(), 0o644)
+            _files.create(Path(path), b"", 0o600)
+            _files.create(private, keys.private_pem(passphrase), 0o600)
+            _files.create(public, _signatures.public_pem(keys.signing), 0o644)
             with closing(sqlite3.connect(path)) as sql, sql:
                 sql.executescript(_store.SCHEMA)
                 sql.executemany(
@@ -164,24 +159,33 @@ class Registry:
                     raise Error("this fingerprint was not made by this registry's `fingerprinter`")
                 yield text
 
-    def add(self, text: Text, label: str = "", *, author: PathLike | None = None) -> Receipt:
+    def add(
+        self, text: Text, label: str = "", *, author: PathLike | None = None, warn: bool = True
+    ) -> Receipt:
         """Registers a text, and returns its receipt once that is on the disk.
 
         The same text and label again get the first entry's receipt. `author` is the file of an
-        Ed25519 key with which the registrant signs the entry.
+        Ed25519 key with which the registrant signs the entry. `warn` tells of a text that is too
+        short for a reworded copy to be found.
         """
-        return next(self.add_all([(label, text)], author=author))
+        return next(self.add_all([(label, text)], author=author, warn=warn))
 
     def add_all(
-        self, works: Iterable[tuple[str, Text]], *, author: PathLike | None = None
+        self,
+        works: Iterable[tuple[str, Text]],
+        *,
+        author: PathLike | None = None,
+        warn: bool = True,
     ) -> Iterator[Receipt]:
         """As `add` for each label and text. It registers as its receipts are taken."""
-        signer = None if author is None else _keys.author_key(author)
+        signer = None if author is None else _signatures.signing_key(author)
         labels, texts = tee(works)
         pairs = zip(
             (it[0] for it in labels), self._fingerprints(it[1] for it in texts), strict=True
         )
         while batch := [*islice(pairs, _WORKS_A_COMMIT)]:
+            for label, text in batch:
+                _check_work(label, text, warn)
             yield from map(self.receipt, self._append(batch, signer))
 
     def _details(self, number: int) -> tuple[dict[str, Any], bytes]:
@@ -197,8 +201,6 @@ class Registry:
     def _append(
         self, works: Sequence[tuple[str, Fingerprint]], signer: Ed25519PrivateKey | None
     ) -> list[int]:
-        for label, text in works:
-            _check_work(label, text)
         author, numbers = signer and signer.public_key().public_bytes_raw().hex(), []
         with self._at_head(writes=True) as head:
             tree, time = (
@@ -285,6 +287,11 @@ class Registry:
             row = head["size"], canonical(head), token
             self._store.sql.execute("INSERT OR IGNORE INTO stamps VALUES (?, ?, ?)", row)
         return head | {"timestamped_at": _timestamps.stamped_time(token, message, authority)}
+
+    def compare(self, a: Text, b: Text) -> Comparison:
+        """As `wmrs.zero.compare`, with this registry's encoder and calibration."""
+        first, second = self._fingerprints([a, b])
+        return aligned(first, second, self._calibration)
 
     def check(self, text: Text) -> Check:
         """The registered works that a text matches. The first check decrypts all sketches."""

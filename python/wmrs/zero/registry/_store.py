@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from wmrs import Error
+from wmrs._files import PathLike
+from wmrs._signatures import canonical, is_signed
 from wmrs.zero.registry import _merkle
-from wmrs.zero.registry._keys import PathLike, canonical, is_signed, sha256
+from wmrs.zero.registry._keys import sha256
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"wmrs", "big")

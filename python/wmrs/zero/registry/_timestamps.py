@@ -8,7 +8,7 @@ import rfc3161_client as rfc3161
 from cryptography import x509
 
 from wmrs import Error
-from wmrs.zero.registry._keys import PathLike
+from wmrs._files import PathLike
 
 _PATIENCE_SECONDS = 30
 _MOST_REPLY_BYTES = 1 << 20

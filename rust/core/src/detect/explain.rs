@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::units::Units;
-use super::{Detector, Input, Method, Span, Verdict};
+use super::{Detector, Input, Method, Score, Span, Verdict};
 use crate::schemes::Scheme;
 use crate::text::decode;
 use crate::{Interrupt, Result};
@@ -25,14 +25,16 @@ pub enum Role {
 }
 
 /// One token of an [`Explanation`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ExplainedToken {
     /// The token's id; under a `lexical` key, whose tokens are its sites, the group's index.
     pub id: u32,
     /// Its characters (not bytes) in the text as given, before normalising. `None` for ids.
     pub chars: Option<Range<usize>>,
-    /// Its colour, unless it has too little context to have one.
+    /// Its score, unless it has too little context to have one.
+    pub score: Option<Score>,
+    /// Its colour. Where scores are not just 0 and 1, the high ones are green.
     pub green: Option<bool>,
     /// Whether it counts.
     pub role: Role,
@@ -58,8 +60,8 @@ impl Detector {
         prompt: Option<Input<'_>>,
         interrupt: &Interrupt,
     ) -> Result<Explanation> {
-        let scheme = match &self.method {
-            Method::Tokens(scheme) => &**scheme,
+        let scheme = match &*self.method {
+            Method::Tokens(scheme) => scheme,
             Method::Words(words) => return self.explain_words(words, input),
         };
         if let Input::Bytes(bytes) = input {
@@ -74,17 +76,29 @@ impl Detector {
                 .map(|&id| ExplainedToken {
                     id,
                     chars: None,
+                    score: None,
                     green: None,
                     role: Role::Context,
                 })
                 .collect();
 
-            units.green = vec![1; units.counted.len()];
-            units.colour(scheme, interrupt)?;
+            let scores = match scheme {
+                Scheme::Graded(scheme) => units.grade(&**scheme),
+                Scheme::Green(scheme) => {
+                    units.green = vec![1; units.counted.len()];
+                    units.colour(&**scheme, interrupt)?;
+                    units
+                        .green
+                        .iter()
+                        .map(|&green| Score::Count(green.into()))
+                        .collect()
+                }
+            };
             for (window, token) in tokens[units.first - units.prompt_len..]
                 .iter_mut()
                 .enumerate()
             {
+                token.score = Some(scores[window]);
                 token.green = Some(units.green[window] == 1);
                 token.role = self.role(scheme, units, window);
             }
@@ -104,7 +118,7 @@ impl Detector {
         })
     }
 
-    fn role(&self, scheme: &dyn Scheme, units: &Units, window: usize) -> Role {
+    fn role(&self, scheme: &Scheme, units: &Units, window: usize) -> Role {
         let (last, mut is_keyed) = (units.first + window, [1]);
         scheme.keep_keyed(&units.seeds[window..=window], &mut is_keyed);
         if units.counted[window] == 1 {
@@ -112,7 +126,7 @@ impl Detector {
         } else if self
             .key
             .vocabulary()
-            .has_special(&units.ids[last - scheme.lead()..=last])
+            .has_special(&units.ids[last - scheme.lead(units.prompt_len)..=last])
         {
             Role::Special
         } else if is_keyed == [0] {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Detector, Evidence, ExplainedToken, Explanation, Input, Method, Role};
+use super::{Detector, Evidence, ExplainedToken, Explanation, Input, Method, Role, Score};
 use crate::lexical::{Cells, Lexical, LexicalEvidence, Lexicon, Tally, entry};
 use crate::limits::MAX_DOCUMENT_SIZE;
 use crate::text::decode;
@@ -64,7 +64,7 @@ impl Key {
 
 impl Detector {
     fn words(&self) -> Result<&Words> {
-        match &self.method {
+        match &*self.method {
             Method::Words(words) => Ok(words),
             Method::Tokens(_) => Err(self.key.not_lexical()),
         }
@@ -113,7 +113,7 @@ impl Detector {
     pub fn baseline(&self, tally: &Tally) -> Result<Vec<u64>> {
         let words = self.words()?;
         let evidence = words.cells(tally).evidence();
-        let cause = match evidence.null.z(evidence.statistic) {
+        let cause = match evidence.statistic.z() {
             _ if evidence.scored == 0 => "the baseline has no word of the lexicon",
             // Scores would then depend on the key, and the p-value would mean nothing.
             KEYED_BASELINE.. => "the baseline carries this key's mark; give unmarked text",
@@ -140,11 +140,15 @@ impl Detector {
             .finder
             .sites(&normalized)
             .into_iter()
-            .map(|site| ExplainedToken {
-                id: site.cell.group.into(),
-                chars: Some(char_at(site.bytes.start)..char_at(site.bytes.end)),
-                green: Some(words.lexical.target(site.cell) == usize::from(site.entry.member)),
-                role: Role::Counted,
+            .map(|site| {
+                let is_hit = words.lexical.target(site.cell) == usize::from(site.entry.member);
+                ExplainedToken {
+                    id: site.cell.group.into(),
+                    chars: Some(char_at(site.bytes.start)..char_at(site.bytes.end)),
+                    score: Some(Score::Count(is_hit.into())),
+                    green: Some(is_hit),
+                    role: Role::Counted,
+                }
             });
         Ok(Explanation {
             tokens: tokens.collect(),

@@ -1,4 +1,4 @@
-//! Text -> ids -> distinct units -> green count -> exact tail -> [`Verdict`].
+//! Text -> ids -> distinct units -> score -> exact tail -> [`Verdict`].
 
 mod contexts;
 mod distinct;
@@ -10,6 +10,7 @@ mod verdict;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::Arc;
 
 use prefetch_index::prefetch_index;
 
@@ -19,15 +20,20 @@ pub use self::spans::Span;
 pub use self::units::Count;
 pub(crate) use self::units::Units;
 pub(crate) use self::verdict::Evidence;
-pub use self::verdict::{Status, Threshold, Verdict};
+pub use self::verdict::{Score, Status, Threshold, Verdict};
 use crate::limits::{DEFAULT_CACHE_BYTES, MAX_DOCUMENT_SIZE};
-use crate::schemes::{self, Scheme};
+use crate::schemes::Scheme;
 use crate::simd::vectorized;
 use crate::text::{Normalizer, decode};
 use crate::{Error, Interrupt, Key, Result, parallel};
 
 /// The bytes or ids in one job of a batch: enough to outweigh starting a thread.
 const JOB_SIZE: usize = 1 << 15;
+
+/// With one list for all contexts, a key that happens to favour common words shifts every long text.
+/// By Markov's inequality, a cut-off this many times stricter holds the rate on any corpus under
+/// all but one in as many keys.
+const FEW_LISTS_MARGIN: f64 = 100.0;
 
 /// A document, or the prompt before it.
 #[derive(Debug, Clone, Copy)]
@@ -105,14 +111,15 @@ impl Default for Options {
 }
 
 pub(crate) enum Method {
-    Tokens(Box<dyn Scheme>),
+    Tokens(Scheme),
     Words(Words),
 }
 
 /// Tests documents for one key's watermark. Threads can share it, and its cache with it.
+#[derive(Clone)]
 pub struct Detector {
     key: Key,
-    pub(crate) method: Method,
+    pub(crate) method: Arc<Method>,
     normalizer: Normalizer,
     pub(crate) threshold: Threshold,
     fpr: f64,
@@ -125,19 +132,8 @@ pub struct Detector {
 impl Detector {
     /// A detector for `key`.
     pub fn new(key: &Key, options: Options) -> Result<Self> {
-        let fpr = options
-            .fpr
-            .or(key.calibration().map(|calibration| calibration.fpr))
-            .unwrap_or(1e-5);
-        let calibration = key
-            .calibration()
-            .filter(|calibration| calibration.fpr == fpr);
-        let p_threshold = calibration.map_or(fpr, |calibration| calibration.p_threshold);
-        if !(fpr > 0.0 && fpr < 1.0) {
-            return Err(Error::Invalid(
-                "`fpr` must be between 0 and 1, such as 1e-5".into(),
-            ));
-        }
+        let calibrated = key.calibration().map(|calibration| calibration.fpr);
+        let fpr = options.fpr.or(calibrated).unwrap_or(1e-5);
         if options.z_threshold.is_some_and(f64::is_nan) {
             return Err(Error::Invalid("`z_threshold` must be a number".into()));
         }
@@ -150,22 +146,54 @@ impl Detector {
             }
             Ok(lexical) => Method::Words(Words::new(lexical.clone(), options.baseline.as_deref())?),
             Err(not_lexical) if options.baseline.is_some() => return Err(not_lexical),
-            Err(_) => Method::Tokens(schemes::build(key, options.cache_bytes)?),
+            Err(_) => Method::Tokens(Scheme::of(key, options.cache_bytes)?),
         };
-        Ok(Self {
+        Self {
             key: key.clone(),
-            method,
+            method: method.into(),
             normalizer: options
                 .normalizer
                 .unwrap_or_else(|| key.normalizer().clone()),
             threshold: options
                 .z_threshold
-                .map_or(Threshold::PValue(p_threshold), Threshold::Z),
+                .map_or(Threshold::PValue(fpr), Threshold::Z),
             fpr,
-            p_threshold,
+            p_threshold: fpr,
             count: options.count,
             threads: threads.map_or(1, NonZeroUsize::get),
+        }
+        .with_fpr(fpr)
+    }
+
+    /// This detector with another false-positive rate to allow. Clones share one cache.
+    pub fn with_fpr(self, fpr: f64) -> Result<Self> {
+        if !(fpr > 0.0 && fpr < 1.0) {
+            return Err(Error::Invalid(
+                "`fpr` must be between 0 and 1, such as 1e-5".into(),
+            ));
+        }
+        let has_few_lists =
+            matches!(&*self.method, Method::Tokens(Scheme::Green(it)) if it.has_few_lists());
+        let p_threshold = match self.key.calibration() {
+            Some(calibration) if calibration.fpr == fpr => calibration.p_threshold,
+            _ if has_few_lists && self.count == Count::Distinct => fpr / FEW_LISTS_MARGIN,
+            _ => fpr,
+        };
+        let threshold = match self.threshold {
+            Threshold::PValue(_) => Threshold::PValue(p_threshold),
+            by_z => by_z,
+        };
+        Ok(Self {
+            threshold,
+            fpr,
+            p_threshold,
+            ..self
         })
+    }
+
+    /// The largest p-value that is flagged: [`fpr`](Self::fpr), or less where one key would drift.
+    pub fn p_threshold(&self) -> f64 {
+        self.p_threshold
     }
 
     /// The detector's key.
@@ -190,7 +218,7 @@ impl Detector {
         prompt: Option<Input<'_>>,
         interrupt: &Interrupt,
     ) -> Result<Verdict> {
-        if let Method::Words(_) = self.method {
+        if let Method::Words(_) = *self.method {
             interrupt.check()?;
             return self
                 .weigh_words(input)
@@ -215,7 +243,7 @@ impl Detector {
         self.map_batch(inputs, |input| self.detect(input, None, interrupt))
     }
 
-    fn map_batch<T: Send>(
+    pub(crate) fn map_batch<T: Send>(
         &self,
         inputs: &[Input<'_>],
         work: impl Fn(Input<'_>) -> Result<T> + Sync,
@@ -247,9 +275,9 @@ impl Detector {
         Ok(jobs.into_iter().flatten().collect())
     }
 
-    pub(crate) fn scheme(&self) -> Result<&dyn Scheme> {
-        match &self.method {
-            Method::Tokens(scheme) => Ok(&**scheme),
+    pub(crate) fn scheme(&self) -> Result<&Scheme> {
+        match &*self.method {
+            Method::Tokens(scheme) => Ok(scheme),
             Method::Words(_) => Err(Error::Invalid(
                 "a lexical key reads words, and has no tokens or passages".into(),
             )),
@@ -305,20 +333,26 @@ impl Detector {
         Ok(())
     }
 
-    /// Counts the green tokens among the ids that were [read](Self::read).
+    /// Scores the ids that were [read](Self::read).
     pub(crate) fn weigh(&self, units: &mut Units, interrupt: &Interrupt) -> Result<Evidence> {
         units.select(&self.key, self.scheme()?, self.count);
+        let scheme = match self.scheme()? {
+            Scheme::Green(scheme) => &**scheme,
+            Scheme::Graded(scheme) => {
+                interrupt.check()?;
+                return Ok(units.weigh_draws(&**scheme, 0..units.counted.len()));
+            }
+        };
         units.green.clone_from(&units.counted);
-        units.colour(self.scheme()?, interrupt)?;
+        units.colour(scheme, interrupt)?;
         let sum =
             |flags: &[u8]| vectorized!(_ => flags.iter().map(|&flag| u32::from(flag)).sum::<u32>());
         let (score, scored) = (sum(&units.green).into(), sum(&units.counted).into());
-        Ok(Evidence {
-            statistic: score,
+        Ok(Evidence::of_green(
             score,
             scored,
-            null: units.null(&self.key, scored),
-        })
+            units.null(&self.key, scored),
+        ))
     }
 
     fn verdict(&self, evidence: Evidence) -> Verdict {

@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 
 use super::contexts::Contexts;
 use super::distinct::Distinct;
+use super::{Evidence, Score};
 use crate::key::Key;
-use crate::schemes::Scheme;
+use crate::schemes::{Graded, GreenList, Scheme, Totals};
 use crate::stats::Null;
 use crate::{Interrupt, Result};
 
@@ -20,10 +22,11 @@ const KEPT_TOKENS: usize = 1 << 20;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Count {
-    /// Each (seed, token) pair once, and none that involves a special token or ignores the key.
+    /// Each (seed, token) pair once, or under SynthID and Gumbel-max each context, and none that
+    /// involves a special token or ignores the key.
     #[default]
     Distinct,
-    /// Each n-gram once, as the peers' option to ignore repeats does.
+    /// What is left by the peers' own filter for repeats.
     Peer,
     /// Every token, as the peers do by default.
     All,
@@ -43,6 +46,11 @@ pub(crate) struct Units {
     pub(crate) counted: Vec<u8>,
     /// 1 for each window that counts and is green.
     pub(crate) green: Vec<u8>,
+    /// Under a graded scheme, the draw of each window.
+    pub(crate) draws: Vec<u64>,
+    counted_draws: Vec<u64>,
+    zeros: Vec<u32>,
+    totals: Totals,
     distinct: Distinct,
     contexts: Contexts,
 }
@@ -86,8 +94,37 @@ impl Units {
             .map_or(&self.counted, |_| &self.contexts.firsts)
     }
 
+    /// The draws of those of `windows` that count.
+    pub(crate) fn counted_draws(&mut self, windows: Range<usize>) -> &[u64] {
+        self.counted_draws.resize(windows.len(), 0);
+        let mut count = 0;
+        for (&draw, &counted) in self.draws[windows.clone()]
+            .iter()
+            .zip(&self.counted[windows])
+        {
+            self.counted_draws[count] = draw;
+            count += usize::from(counted);
+        }
+        self.counted_draws.truncate(count);
+        &self.counted_draws
+    }
+
+    pub(crate) fn weigh_draws(&mut self, scheme: &dyn Graded, windows: Range<usize>) -> Evidence {
+        self.counted_draws(windows);
+        scheme.weigh(&self.counted_draws, &mut self.totals)
+    }
+
+    /// Every window's grade. It sets `green` for the high ones.
+    pub(crate) fn grade(&mut self, scheme: &dyn Graded) -> Vec<Score> {
+        let (grades, cut) = (scheme.grades(&self.draws), scheme.green_cut().0);
+        self.green.clear();
+        self.green
+            .extend(grades.iter().map(|&grade| u8::from(f64::from(grade) > cut)));
+        grades
+    }
+
     /// Clears the flags in `green` of the windows that are red.
-    pub(crate) fn colour(&mut self, scheme: &dyn Scheme, interrupt: &Interrupt) -> Result<()> {
+    pub(crate) fn colour(&mut self, scheme: &dyn GreenList, interrupt: &Interrupt) -> Result<()> {
         let batches = self
             .seeds
             .chunks(COLOUR_BATCH)
@@ -100,8 +137,8 @@ impl Units {
     }
 
     /// Fills in all but `green` from `ids` and `prompt_len`.
-    pub(crate) fn select(&mut self, key: &Key, scheme: &dyn Scheme, count: Count) {
-        let context = scheme.lead();
+    pub(crate) fn select(&mut self, key: &Key, scheme: &Scheme, count: Count) {
+        let context = scheme.lead(self.prompt_len);
         let leading_bos = self.ids.first().is_some_and(|&id| Some(id) == key.bos_id());
         let start = self
             .prompt_len
@@ -110,12 +147,18 @@ impl Units {
         self.first = (start + context).min(self.ids.len());
         let (ids, tokens) = (&self.ids[start..], &self.ids[self.first..]);
         scheme.seeds(ids, &mut self.seeds);
+        self.seeds.drain(..self.seeds.len() - tokens.len());
         self.counted.clear();
         self.counted.resize(self.seeds.len(), 1);
 
-        match count {
-            Count::All => {}
-            Count::Peer => {
+        match (count, scheme) {
+            (Count::All, _) => {}
+            (Count::Peer, Scheme::Graded(scheme)) => {
+                scheme
+                    .peer_rule()
+                    .apply(ids, &self.seeds, &mut self.counted);
+            }
+            (Count::Peer, Scheme::Green(_)) => {
                 let hasher = BuildHasherDefault::<DefaultHasher>::default();
                 let contexts = (0..tokens.len())
                     .map(|at| hasher.hash_one((self.seeds[at], &ids[at..at + context])));
@@ -125,7 +168,7 @@ impl Units {
                     &mut self.counted,
                 );
             }
-            Count::Distinct => {
+            (Count::Distinct, _) => {
                 for at in key.vocabulary().special_positions(ids) {
                     let windows = self.counted.iter_mut().skip(at.saturating_sub(context));
                     windows
@@ -135,6 +178,16 @@ impl Units {
                 scheme.keep_keyed(&self.seeds, &mut self.counted);
             }
         }
+        let tokens = match scheme {
+            Scheme::Green(_) => tokens,
+            Scheme::Graded(scheme) => {
+                self.draws.resize(tokens.len(), 0);
+                scheme.draws(ids, &self.seeds, &mut self.draws);
+                // A context is a repeat whichever token follows it.
+                self.zeros.resize(tokens.len(), 0);
+                &self.zeros
+            }
+        };
         match (key.band_table(), count == Count::Distinct) {
             (Some(_), is_distinct) => self.contexts.group(
                 (&self.seeds, tokens),

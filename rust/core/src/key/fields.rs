@@ -28,7 +28,8 @@ field_types!(
     bool: "true or false",
     f64: "a number",
     u32: "a whole number, not negative",
-    Vec<u32>: "a list of token ids"
+    Vec<u32>: "a list of token ids",
+    Vec<String>: "a list of whole numbers"
 );
 
 pub(super) fn invalid(name: &str, requirement: impl std::fmt::Display) -> Error {

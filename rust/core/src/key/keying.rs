@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use strum::VariantNames;
 
+use super::engines;
 use super::fields::{Fields, invalid, within};
 use crate::bands::BandTable;
 use crate::lexical::Lexical;
 use crate::limits::MAX_CONTEXT_WIDTH;
 use crate::rng::{Device, Gpu, TorchEra};
-use crate::schemes::DlmKgw;
 use crate::schemes::greenlist::{Dialect, NativeSettings, PeerSettings, Prf};
+use crate::schemes::{DlmKgw, Graded, Unigram};
 use crate::{Error, Result};
 
 /// The schemes, which display and parse as the names in key files.
@@ -36,6 +37,18 @@ pub enum SchemeName {
     HfSelfhash,
     /// The published green list for diffusion models.
     DlmKgw,
+    /// MarkLLM's KGW.
+    MarkllmKgw,
+    /// MarkLLM's Unigram.
+    MarkllmUnigram,
+    /// SynthID-Text as transformers has it, with a table.
+    SynthidHf,
+    /// SynthID-Text as DeepMind and SGLang have it.
+    SynthidDeepmind,
+    /// vLLM's Gumbel-max.
+    VllmGumbel,
+    /// SGLang's Gumbel-max.
+    SglangGumbel,
 }
 
 /// The secret, and all else that decides a token's colour.
@@ -46,6 +59,8 @@ pub(crate) enum Keying {
     Bands(NativeSettings, Option<Arc<BandTable>>),
     DlmKgw(DlmKgw),
     Peer(PeerSettings),
+    Unigram(Arc<Unigram>),
+    Graded(Arc<dyn Graded>),
 }
 
 pub(super) fn choice<T: std::str::FromStr + VariantNames>(name: &str, value: &str) -> Result<T> {
@@ -64,7 +79,20 @@ pub(super) fn random_hex<const BYTES: usize>() -> Result<String> {
 
 impl SchemeName {
     pub(super) fn default_gamma(self) -> f64 {
-        if self == Self::KgwSimple { 0.5 } else { 0.25 }
+        match self {
+            Self::KgwSimple | Self::MarkllmKgw | Self::MarkllmUnigram => 0.5,
+            _ => 0.25,
+        }
+    }
+
+    /// Whether it has one secret for each layer.
+    pub(super) fn is_synthid(self) -> bool {
+        matches!(self, Self::SynthidHf | Self::SynthidDeepmind)
+    }
+
+    /// Whether a token's score is any number, and not a whole one.
+    pub fn is_gumbel(self) -> bool {
+        matches!(self, Self::VllmGumbel | Self::SglangGumbel)
     }
 
     pub(super) fn default_delta(self) -> f64 {
@@ -95,13 +123,27 @@ impl SchemeName {
     }
 }
 
-fn context_width(fields: &mut Fields, default: u32) -> Result<usize> {
+/// A decimal 64-bit integer, signed or not.
+pub(super) fn integer(name: &str, digits: &str) -> Result<u64> {
+    let signed = digits.trim().parse::<i64>().map(|value| value as u64);
+    signed
+        .or(digits.trim().parse())
+        .map_err(|_| invalid(name, "a decimal 64-bit integer"))
+}
+
+fn green_size(vocab_size: u32, gamma: f64) -> Result<u32> {
+    Some((f64::from(vocab_size) * gamma) as u32)
+        .filter(|size| (1..vocab_size).contains(size))
+        .ok_or_else(|| invalid("gamma", "large enough for at least one green token"))
+}
+
+pub(super) fn context_width(fields: &mut Fields, default: u32) -> Result<usize> {
     let width = fields.or("context_width", default)?;
     Ok(within("context_width", width, 1..=MAX_CONTEXT_WIDTH as u32)? as usize)
 }
 
-fn device(fields: &mut Fields) -> Result<Device> {
-    let cure = "say where the model ran, \"cpu\" or \"cuda\"; their green lists are unrelated";
+pub(super) fn device(fields: &mut Fields) -> Result<Device> {
+    let cure = "say where the model ran, \"cpu\" or \"cuda\"; their random numbers are unrelated";
     match fields
         .required::<String>("device", cure)?
         .to_lowercase()
@@ -152,6 +194,26 @@ impl Keying {
                     gamma,
                 }));
             }
+            SchemeName::SynthidHf | SchemeName::SynthidDeepmind => {
+                return engines::synthid(fields, scheme == SchemeName::SynthidHf).map(Self::Graded);
+            }
+            SchemeName::VllmGumbel => return engines::vllm(fields, secret).map(Self::Graded),
+            SchemeName::SglangGumbel => return engines::sglang(fields, secret).map(Self::Graded),
+            SchemeName::MarkllmUnigram => {
+                let (secret, size) = (integer("secret", secret)?, vocab_size?);
+                let list = Unigram::new(secret, size, green_size(size, gamma)?);
+                return Ok(Self::Unigram(list.into()));
+            }
+            SchemeName::MarkllmKgw => {
+                let f = choice("f_scheme", &fields.or("f_scheme", "time".to_owned())?)?;
+                let is_self = match fields.or("window_scheme", "left".to_owned())?.as_str() {
+                    "left" => false,
+                    "self" => true,
+                    _ => return Err(invalid("window_scheme", "\"left\" or \"self\"")),
+                };
+                let width = context_width(fields, 1)? + usize::from(is_self);
+                (Prf::Additive, Dialect::MarkLlm(f), width, is_self)
+            }
             SchemeName::Lexical => unreachable!("a lexical key has no token fields"),
             SchemeName::KgwSimple => (Prf::Additive, Dialect::Simple, 1, false),
             SchemeName::HfLefthash => (
@@ -178,18 +240,11 @@ impl Keying {
         };
         let select_green_tokens = match dialect {
             Dialect::Simple | Dialect::Extended => fields.or("select_green_tokens", true)?,
-            Dialect::Lefthash | Dialect::Selfhash => true,
+            _ => true,
         };
 
         let vocab_size = vocab_size?;
-        let green_size = (f64::from(vocab_size) * gamma) as u32;
-        if !(1..vocab_size).contains(&green_size) {
-            return Err(invalid(
-                "gamma",
-                "large enough for at least one green token",
-            ));
-        }
-
+        let green_size = green_size(vocab_size, gamma)?;
         let seed_range = i128::from(i64::MIN)..=u64::MAX.into();
         let secret = secret
             .parse()

@@ -2,6 +2,7 @@
 
 mod attachment;
 mod banding;
+mod engines;
 mod fields;
 mod file;
 mod keying;
@@ -24,11 +25,13 @@ use self::tokens::TokenFields;
 pub(crate) use self::vocabulary::Vocabulary;
 use crate::bands::BandTable;
 use crate::lexical::Lexical;
-use crate::limits::MAX_VOCAB_SIZE;
+use crate::limits::{MAX_LAYERS, MAX_VOCAB_SIZE};
 use crate::text::{Normalizer, Tokenizer, TokenizerFile};
 use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
+const SECRET_FIELDS: [&str; 3] = ["secret", "secret_b", "secrets"];
+const DEFAULT_LAYERS: i64 = 30;
 
 /// A p-value cut-off that was measured to give a wanted false-positive rate under one key.
 #[derive(Clone, Copy)]
@@ -52,6 +55,15 @@ pub struct Key {
     attachment: Option<Attachment>,
 }
 
+/// TOML's integers are too narrow for some secrets, so all are kept as text.
+fn quote_integers(value: &mut toml::Value) {
+    match value {
+        toml::Value::Integer(number) => *value = number.to_string().into(),
+        toml::Value::Array(values) => values.iter_mut().for_each(quote_integers),
+        _ => {}
+    }
+}
+
 impl std::fmt::Debug for Key {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.debug_tuple("Key").field(&self.public_fields()).finish()
@@ -63,11 +75,23 @@ impl Key {
     pub fn generate(mut fields: Table) -> Result<Self> {
         let scheme = fields.entry("scheme").or_insert("greenlist".into());
         let scheme: SchemeName = choice("scheme", scheme.as_str().unwrap_or_default())?;
-        if fields
-            .insert("secret".into(), scheme.random_secret()?.into())
-            .is_some()
+        if let Some(name) = SECRET_FIELDS
+            .iter()
+            .find(|name| fields.contains_key(**name))
         {
-            return Err(invalid("secret", "left out when generating a key"));
+            return Err(invalid(name, "left out when generating a key"));
+        }
+        if scheme.is_synthid() {
+            let layers = fields.remove("layers").unwrap_or(DEFAULT_LAYERS.into());
+            let layers = layers
+                .as_integer()
+                .filter(|it| (1..=MAX_LAYERS as i64).contains(it));
+            let layers =
+                layers.ok_or_else(|| invalid("layers", format_args!("from 1 to {MAX_LAYERS}")))?;
+            let secrets: Result<Vec<_>> = (0..layers).map(|_| scheme.random_secret()).collect();
+            fields.insert("secrets".into(), secrets?.into());
+        } else {
+            fields.insert("secret".into(), scheme.random_secret()?.into());
         }
         Self::from_fields(fields)
     }
@@ -84,8 +108,8 @@ impl Key {
     }
 
     fn read(mut table: Table, source: Source<'_>) -> Result<Self> {
-        if let Some(number) = table.get("secret").and_then(toml::Value::as_integer) {
-            table.insert("secret".into(), number.to_string().into());
+        for name in SECRET_FIELDS.into_iter().chain(["table_seed"]) {
+            table.get_mut(name).map(quote_integers);
         }
         let mut fields = Fields::new(table);
         if fields.or("format", FORMAT)? != FORMAT {
@@ -99,8 +123,10 @@ impl Key {
         let scheme: SchemeName = choice("scheme", &scheme)?;
         fields.restate("scheme", scheme.to_string());
         let id = fields.or("id", random_hex::<8>()?)?;
-        let secret: String =
-            fields.required("secret", "there is no default; `wmrs keygen` makes one")?;
+        let secret = match scheme.is_synthid() {
+            true => String::new(),
+            false => fields.required("secret", "there is no default; `wmrs keygen` makes one")?,
+        };
 
         let (attachment, keying, tokens) = match scheme {
             SchemeName::Lexical => {
@@ -229,7 +255,7 @@ impl Key {
     /// Every field but the secret.
     pub fn public_fields(&self) -> Table {
         let mut fields = self.fields.clone();
-        fields.remove("secret");
+        fields.retain(|name, _| !SECRET_FIELDS.contains(&name));
         fields
     }
 
@@ -248,7 +274,7 @@ impl Key {
         self.scheme
     }
 
-    /// The green share of the vocabulary; 0 for a `lexical` key.
+    /// The green share of the vocabulary; 0 for a scheme with no green list.
     pub fn gamma(&self) -> f64 {
         self.tokens.gamma
     }

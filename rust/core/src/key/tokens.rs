@@ -1,4 +1,4 @@
-//! The fields of every scheme that colours tokens.
+//! The fields of every scheme that scores tokens.
 
 use super::attachment::{Attachment, Source};
 use super::fields::{Fields, invalid, within};
@@ -16,6 +16,18 @@ pub(super) struct TokenFields {
     pub(super) tokenizer_fingerprint: Option<String>,
 }
 
+fn gamma_and_delta(fields: &mut Fields, scheme: SchemeName) -> Result<(f64, f64)> {
+    let gamma = fields.or("gamma", scheme.default_gamma())?;
+    if !(gamma > 0.0 && gamma < 1.0) {
+        return Err(invalid("gamma", "between 0 and 1"));
+    }
+    let delta = fields.or("delta", scheme.default_delta())?;
+    if !(0.0..=1e4).contains(&delta) {
+        return Err(invalid("delta", "from 0 to 10000"));
+    }
+    Ok((gamma, delta))
+}
+
 impl TokenFields {
     pub(super) fn read(
         fields: &mut Fields,
@@ -27,14 +39,10 @@ impl TokenFields {
             SchemeName::Bands => banding::read(fields, source)?.unzip(),
             _ => (None, None),
         };
-        let gamma = fields.or("gamma", scheme.default_gamma())?;
-        if !(gamma > 0.0 && gamma < 1.0) {
-            return Err(invalid("gamma", "between 0 and 1"));
-        }
-        let delta = fields.or("delta", scheme.default_delta())?;
-        if !(0.0..=1e4).contains(&delta) {
-            return Err(invalid("delta", "from 0 to 10000"));
-        }
+        let (gamma, delta) = match scheme.is_synthid() || scheme.is_gumbel() {
+            true => (0.0, 0.0),
+            false => gamma_and_delta(fields, scheme)?,
+        };
         let vocab_size = fields.optional("vocab_size")?;
         let vocab_size = vocab_size
             .map(|size| within("vocab_size", size, 2..=MAX_VOCAB_SIZE))
@@ -49,9 +57,12 @@ impl TokenFields {
         let bos_id = fields.optional("bos_id")?;
         let mut special_ids: Vec<u32> = fields.optional("special_ids")?.unwrap_or_default();
         special_ids.extend(bos_id);
+        if scheme.is_synthid() {
+            special_ids.extend(fields.optional::<u32>("eos_id")?);
+        }
         if special_ids.iter().any(|&id| id >= MAX_VOCAB_SIZE) {
             return Err(invalid(
-                "special_ids` and `bos_id",
+                "special_ids`, `bos_id` and `eos_id",
                 format_args!("below {MAX_VOCAB_SIZE}"),
             ));
         }

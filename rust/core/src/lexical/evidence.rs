@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use super::lexicon::Lexicon;
 use super::{CONTEXT_BITS, Cell, Lexical, Site, scores};
+use crate::Score;
 use crate::Verdict;
 use crate::detect::Evidence;
-use crate::stats::Null;
+use crate::stats::{Null, Statistic};
 
 /// Scores are rounded to whole numbers up to this, so that their sum's law can be computed.
 const TOP_LEVEL: f64 = 63.0;
@@ -169,10 +170,9 @@ impl<'a> Cells<'a> {
             hits += self.counts[target];
         }
         Evidence {
-            statistic,
-            score: hits,
+            statistic: Statistic::Count(statistic, null),
+            score: Score::Count(hits),
             scored: self.counts.iter().sum(),
-            null,
         }
     }
 
@@ -183,7 +183,7 @@ impl<'a> Cells<'a> {
         verdict: Verdict,
         tries: f64,
     ) -> LexicalEvidence {
-        let deviation = evidence.null.deviation().max(f64::MIN_POSITIVE);
+        let deviation = evidence.statistic.deviation().max(f64::MIN_POSITIVE);
         let of_group = |cells: &[(Cell, Range<usize>)]| {
             let names = self.lexical.lexicon().groups[usize::from(cells[0].0.group)].names();
             let mut group = GroupEvidence {
@@ -207,7 +207,7 @@ impl<'a> Cells<'a> {
         let groups = self.cells.chunk_by(|a, b| a.0.group == b.0.group);
         let mut groups: Vec<_> = groups.map(of_group).collect();
         groups.sort_by(|a, b| b.z.total_cmp(&a.z));
-        let ln_floor = evidence.null.ln_tail(evidence.null.most()) + tries.ln();
+        let ln_floor = evidence.statistic.ln_p_of(evidence.statistic.most()) + tries.ln();
         LexicalEvidence {
             verdict,
             log10_floor: ln_floor.min(0.0) / LN_10,

@@ -14,6 +14,16 @@ const SMALLEST_FLOAT_DIVISOR: u32 = 4096;
 const ROUNDER: f32 = 8_388_608.0;
 const LANE_INDEX: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
+pub(super) fn coins(seed: u32, n: u32) -> Vec<u8> {
+    let ([mut generator], mut coins) = (Mt19937::seeded([seed]), Vec::new());
+    vectorized!(simd => while coins.len() < n as usize {
+        let draws = generator.next(simd);
+        coins.extend((0..LANES).map(|lane| draws[lane] as u8 & 1));
+    });
+    coins.truncate(n as usize);
+    coins
+}
+
 /// The entries that the sixteen steps from `step` on exchange with. Steps past `n` give junk.
 #[inline(always)]
 fn next_partners<S: Simd>(simd: S, generator: &mut Mt19937, step: u32, n: u32) -> u32x16<S> {

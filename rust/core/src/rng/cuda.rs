@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use fearless_simd::prelude::*;
 
-use super::philox::{self, LOW, WAYS};
+use super::philox::{self, COUNTERS, Counters, LOW, WAYS};
 use crate::limits::MAX_VOCAB_SIZE;
 use crate::simd::{pack_flags, vectorized};
 use crate::stats::binomial_ln_tail;
@@ -42,6 +42,24 @@ impl TorchEra {
             _ => Some(Self::Current),
         }
     }
+}
+
+/// Each thread takes every `threads`-th element, and a block serves four of its rows.
+pub(super) fn coins(gpu: Gpu, seed: u64, n: u32) -> Vec<u8> {
+    let (threads, mut coins) = (gpu.threads.min(n.next_multiple_of(256)), Vec::new());
+    let mut counters = Counters::default();
+    counters.keys.fill(seed);
+    // The threads are a multiple of `COUNTERS`, so those of a batch are all in one row.
+    for start in (0..n).step_by(COUNTERS) {
+        let row = start / threads;
+        counters.low.fill((row / 4).into());
+        counters.high = std::array::from_fn(|lane| u64::from(start % threads) + lane as u64);
+        counters.encrypt(COUNTERS);
+        let half = [&counters.low, &counters.high][row as usize / 2 % 2];
+        coins.extend(half.map(|words| (words >> (row % 2 * 32)) as u8 & 1));
+    }
+    coins.truncate(n as usize);
+    coins
 }
 
 /// How a sort key is cut from a Philox block.

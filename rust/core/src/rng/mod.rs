@@ -6,9 +6,12 @@
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod mt19937;
+mod pcg64;
 mod philox;
 
 pub use cuda::{Gpu, TorchEra};
+pub(crate) use pcg64::Pcg64;
+pub(crate) use philox::{COUNTERS, Counters};
 
 /// Where a torch generator runs. The two give unrelated permutations for one seed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +32,14 @@ impl Device {
         match self {
             Self::Cpu => cpu::permutation(seed as u32, n),
             Self::Cuda(gpu) => cuda::Shuffle::new(gpu, n).permutation(seed),
+        }
+    }
+
+    /// `torch.randint(0, 2, (n,))` on this device, just after `manual_seed(seed)`.
+    pub(crate) fn coins(self, seed: u64, n: u32) -> Vec<u8> {
+        match self {
+            Self::Cpu => cpu::coins(seed as u32, n),
+            Self::Cuda(gpu) => cuda::coins(gpu, seed, n),
         }
     }
 }

@@ -35,6 +35,47 @@ pub(super) fn blocks<S: Simd>(inputs: [[S::u64s; 3]; WAYS]) -> [[S::u64s; 4]; WA
     words
 }
 
+pub(crate) const COUNTERS: usize = 256;
+
+/// Many blocks, each with its own key. A half holds two words, the earlier in its low bits.
+pub(crate) struct Counters {
+    pub(crate) keys: [u64; COUNTERS],
+    pub(crate) low: [u64; COUNTERS],
+    pub(crate) high: [u64; COUNTERS],
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        let [keys, low, high] = [[0; COUNTERS]; 3];
+        Self { keys, low, high }
+    }
+}
+
+impl Counters {
+    /// Replaces at least the first `count` counters with their outputs.
+    pub(crate) fn encrypt(&mut self, count: usize) {
+        vectorized!(simd => self.encrypt_with(simd, count));
+    }
+
+    #[inline(always)]
+    fn encrypt_with<S: Simd>(&mut self, simd: S, count: usize) {
+        let lanes = S::u64s::LEN;
+        for start in (0..count).step_by(WAYS * lanes) {
+            let place = |way: usize| start + way * lanes..start + (way + 1) * lanes;
+            let mut inputs = [[S::u64s::splat(simd, 0); 3]; WAYS];
+            for (way, input) in inputs.iter_mut().enumerate() {
+                for (input, values) in input.iter_mut().zip([&self.keys, &self.high, &self.low]) {
+                    *input = S::u64s::from_slice(simd, &values[place(way)]);
+                }
+            }
+            for (way, [a, b, c, d]) in blocks::<S>(inputs).into_iter().enumerate() {
+                (a | b << 32).store_slice(&mut self.low[place(way)]);
+                (c | d << 32).store_slice(&mut self.high[place(way)]);
+            }
+        }
+    }
+}
+
 /// A single block.
 pub(super) fn block(seed: u64, thread: u64, block: u64) -> [u64; 4] {
     fn first_lane<S: Simd>(simd: S, input: [u64; 3]) -> [u64; 4] {

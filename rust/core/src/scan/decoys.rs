@@ -4,8 +4,9 @@ use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes256Enc, Block};
 
 use crate::Key;
-use crate::detect::Units;
+use crate::detect::{Evidence, Units};
 use crate::lexical::Cells;
+use crate::schemes::{Graded, Totals};
 
 /// The number of decoy keys: the 16-bit lanes of two AES blocks.
 pub const DECOYS: usize = 16;
@@ -32,6 +33,22 @@ impl Decoys {
             }
         }
         scores
+    }
+
+    /// Each decoy's evidence, where the real key made these `draws`.
+    pub(super) fn evidence(&self, scheme: &dyn Graded, draws: &[u64]) -> [Evidence; DECOYS] {
+        let mut totals = Totals::default();
+        std::array::from_fn(|decoy| {
+            let block = |&draw| (u128::from(draw) << 64 | decoy as u128).to_le_bytes();
+            let mut blocks: Vec<_> = draws.iter().map(block).collect();
+            self.0
+                .encrypt_blocks(Block::cast_slice_from_core_mut(&mut blocks));
+            let draws: Vec<_> = blocks
+                .iter()
+                .map(|&it| u128::from_le_bytes(it) as u64)
+                .collect();
+            scheme.weigh(&draws, &mut totals)
+        })
     }
 
     /// Each decoy's green count among the `units` of `key`.

@@ -7,9 +7,11 @@ use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::decoys::{DECOYS, Decoys};
-use super::pool;
+use super::pool::{self, Pool};
 use crate::detect::{Evidence, Method, Threshold, Units, Words, text_of};
 use crate::lexical::Tally;
+use crate::schemes::Scheme;
+use crate::stats::Statistic;
 use crate::{Detector, Error, Input, Interrupt, Result, Span, Status, Verdict};
 
 /// What a [`Scanner`] does beside testing whole documents.
@@ -56,6 +58,7 @@ pub struct Scanner {
     options: ScanOptions,
     decoys: Decoys,
     digest: [u8; 32],
+    pool_salt: u64,
 }
 
 fn derive(digest: [u8; 32], purpose: &str) -> [u8; 32] {
@@ -99,6 +102,7 @@ impl Scanner {
             detectors: ordered,
             options,
             decoys: Decoys::new(derive(digest, "decoys")),
+            pool_salt: xxh3_64(&derive(digest, "pool")),
             digest,
         })
     }
@@ -110,6 +114,36 @@ impl Scanner {
         u16::from_le_bytes([low, high])
     }
 
+    fn check_tokenizers(&self, documents: &[Input<'_>]) -> Result<()> {
+        if !documents.iter().any(Input::is_text) {
+            return Ok(());
+        }
+        let groups = self
+            .detectors
+            .chunk_by(|a, b| a.1.reads_like(&b.1, Input::Text("")));
+        for alike in groups.filter(|alike| alike[0].1.scheme().is_ok()) {
+            alike[0].1.key().tokenizer()?;
+            alike
+                .iter()
+                .try_for_each(|(_, detector)| detector.key().tokenizer_file().map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn batch<'a>(&'a self, decoy_interval: u64, interrupt: &'a Interrupt) -> Batch<'a> {
+        Batch {
+            scanner: self,
+            decoy_interval,
+            lists_units: self.options.pool,
+            interrupt,
+            scanned: Scanned {
+                units: vec![Vec::new(); self.detectors.len()],
+                ..Scanned::default()
+            },
+            content: None,
+        }
+    }
+
     /// Scores `documents` on this thread. The decoy keys try about one in `decoy_interval`, chosen
     /// by content, or none for 0.
     pub fn scan(
@@ -118,41 +152,103 @@ impl Scanner {
         decoy_interval: u64,
         interrupt: &Interrupt,
     ) -> Result<Scanned> {
-        if documents.iter().any(Input::is_text) {
-            for alike in self
-                .detectors
-                .chunk_by(|a, b| a.1.reads_like(&b.1, Input::Text("")))
-                .filter(|alike| alike[0].1.scheme().is_ok())
-            {
-                alike[0].1.key().tokenizer()?;
-                alike
-                    .iter()
-                    .try_for_each(|(_, detector)| detector.key().tokenizer_file().map(drop))?;
-            }
-        }
-        let pool_salt = xxh3_64(&derive(self.digest, "pool"));
-        let mut batch = Batch {
-            scanner: self,
-            decoy_interval,
-            pool_salt,
-            interrupt,
-            scanned: Scanned::default(),
-            content: None,
-        };
-        batch.scanned.units.resize(self.detectors.len(), Vec::new());
+        self.check_tokenizers(documents)?;
+        let mut batch = self.batch(decoy_interval, interrupt);
         for &document in documents {
-            let finding = Units::with(|units| batch.find(document, units));
+            let finding = batch.find(document, None);
             interrupt.check()?;
             batch.scanned.findings.push(finding);
         }
         Ok(batch.scanned)
+    }
+
+    /// As [`Detector::detect`], under the best key.
+    pub fn detect(
+        &self,
+        document: Input<'_>,
+        prompt: Option<Input<'_>>,
+        interrupt: &Interrupt,
+    ) -> Result<Finding> {
+        self.check_tokenizers(&[document, prompt.unwrap_or(document)])?;
+        self.batch(0, interrupt).find(document, prompt)
+    }
+
+    /// As [`Detector::detect_batch`], under each document's best key.
+    pub fn detect_batch(
+        &self,
+        documents: &[Input<'_>],
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Finding>> {
+        self.check_tokenizers(documents)?;
+        let find = |document: Input<'_>| self.batch(0, interrupt).find(document, None);
+        self.detectors[0].1.map_batch(documents, find)
+    }
+
+    /// One test of all `documents`: the best key's index, and its verdict.
+    pub fn detect_pooled(
+        &self,
+        documents: &[Input<'_>],
+        interrupt: &Interrupt,
+    ) -> Result<(usize, Verdict)> {
+        self.check_tokenizers(documents)?;
+        let units = self.detectors[0].1.map_batch(documents, |document| {
+            let mut batch = Batch {
+                lists_units: true,
+                ..self.batch(0, interrupt)
+            };
+            batch.find(document, None).map(|_| batch.scanned.units)
+        })?;
+        let (tries, mut verdicts) = (self.detectors.len() as f64, Vec::new());
+        for (key, detector) in &self.detectors {
+            let mut entries: Vec<u64> = units.iter().flat_map(|it| &it[*key]).copied().collect();
+            let verdict = if let Method::Words(_) = *detector.method {
+                let mut tally = Tally::default();
+                tally.add(&entries);
+                detector.lexical_evidence(&tally, tries)?.verdict
+            } else {
+                entries.sort_unstable();
+                entries.dedup();
+                let mut pool = self.pool(*key)?;
+                pool.add(&entries);
+                pool.verdict(tries, detector.threshold)
+            };
+            verdicts.push((*key, verdict));
+        }
+        let best = verdicts.iter().fold(verdicts[0], |best, it| {
+            if rank(&it.1) < rank(&best.1) {
+                *it
+            } else {
+                best
+            }
+        });
+        Ok(best)
+    }
+
+    /// An empty pool for the [units](Scanned::units) of the key with this index.
+    pub fn pool(&self, key: usize) -> Result<Pool> {
+        let found = self.detectors.iter().find(|(index, _)| *index == key);
+        let (_, detector) = found.ok_or_else(|| Error::Invalid("there is no such key".into()))?;
+        Pool::of(detector, self.pool_salt)
+    }
+}
+
+/// Lower is better.
+fn rank(verdict: &Verdict) -> impl PartialOrd + use<> {
+    (verdict.status as u8, verdict.log10_p, -verdict.z)
+}
+
+/// A decoy's log10 p. One that is plainly above both 0.01 and the false-positive rate is given as 0.
+fn decoy_log10_p(statistic: &Statistic, value: f64, fpr: f64) -> f64 {
+    match statistic.z_of(value) {
+        ..1.5 if fpr <= 0.01 => 0.0,
+        _ => statistic.ln_p_of(value) / LN_10,
     }
 }
 
 struct Batch<'a> {
     scanner: &'a Scanner,
     decoy_interval: u64,
-    pool_salt: u64,
+    lists_units: bool,
     interrupt: &'a Interrupt,
     scanned: Scanned,
     /// The hash of the document in hand.
@@ -160,25 +256,33 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    fn find(&mut self, document: Input<'_>, units: &mut Units) -> Result<Finding> {
+    fn find(&mut self, document: Input<'_>, prompt: Option<Input<'_>>) -> Result<Finding> {
+        Units::with(|units| self.find_with(document, prompt, units))
+    }
+
+    fn find_with(
+        &mut self,
+        document: Input<'_>,
+        prompt: Option<Input<'_>>,
+        units: &mut Units,
+    ) -> Result<Finding> {
         let mut best: Result<Finding> = Err(Error::Interrupted);
         let mut reader: Option<&Detector> = None;
         self.content = None;
         for (key, detector) in &self.scanner.detectors {
-            let found = match &detector.method {
+            let found = match &*detector.method {
                 Method::Words(words) => self.test_words(*key, detector, words, document),
                 Method::Tokens(_) => {
                     let read = match reader.is_some_and(|it| it.reads_like(detector, document)) {
                         true => Ok(()),
-                        false => detector.read(document, None, units),
+                        false => detector.read(document, prompt, units),
                     };
                     reader = read.is_ok().then_some(detector);
                     read.and_then(|()| self.test_tokens(*key, detector, document, units))
                 }
             };
-            let rank = |it: &Finding| (it.verdict.status as u8, it.verdict.log10_p, -it.verdict.z);
             best = match (best, found) {
-                (Ok(best), Ok(found)) if rank(&found) < rank(&best) => Ok(found),
+                (Ok(best), Ok(found)) if rank(&found.verdict) < rank(&best.verdict) => Ok(found),
                 // Ids that lie outside one key's vocabulary may still be another's.
                 (best, found) => best.or(found),
             };
@@ -195,16 +299,26 @@ impl Batch<'_> {
     ) -> Result<Finding> {
         let evidence = detector.weigh(units, self.interrupt)?;
         let (verdict, spans) = self.judge(detector, document, units, &evidence)?;
-        let content = self.content(
-            bytemuck::cast_slice(&units.ids),
-            detector,
-            &evidence,
-            verdict,
-            |decoys| decoys.scores(units, detector.key()),
-        );
-        if self.scanner.options.pool {
-            let table = detector.key().band_table();
-            pool::extend(&mut self.scanned.units[key], units, table, self.pool_salt);
+        let (content, is_sampled) = self.content(bytemuck::cast_slice(&units.ids), verdict);
+        if is_sampled {
+            let (decoys, fpr) = (&self.scanner.decoys, detector.fpr());
+            let log10_p = match detector.scheme()? {
+                Scheme::Green(_) => decoys
+                    .scores(units, detector.key())
+                    .map(|score| decoy_log10_p(&evidence.statistic, score.into(), fpr)),
+                Scheme::Graded(scheme) => decoys
+                    .evidence(&**scheme, units.counted_draws(0..units.counted.len()))
+                    .map(|it| decoy_log10_p(&it.statistic, it.statistic.value(), fpr)),
+            };
+            self.scanned.decoys.push((content, log10_p));
+        }
+        if self.lists_units {
+            pool::extend(
+                &mut self.scanned.units[key],
+                units,
+                detector,
+                self.scanner.pool_salt,
+            );
         }
         Ok(Finding {
             verdict,
@@ -227,10 +341,14 @@ impl Batch<'_> {
         let cells = words.cells(&tally);
         let (evidence, keys) = (cells.evidence(), self.scanner.detectors.len() as f64);
         let verdict = evidence.judge(evidence.ln_p(), keys, detector.threshold);
-        let content = self.content(text.as_bytes(), detector, &evidence, verdict, |decoys| {
-            decoys.lexical_scores(&cells)
-        });
-        if self.scanner.options.pool {
+        let (content, is_sampled) = self.content(text.as_bytes(), verdict);
+        if is_sampled {
+            let log10_p =
+                |score: u32| decoy_log10_p(&evidence.statistic, score.into(), detector.fpr());
+            let scores = self.scanner.decoys.lexical_scores(&cells);
+            self.scanned.decoys.push((content, scores.map(log10_p)));
+        }
+        if self.lists_units {
             self.scanned.units[key].extend(sites);
         }
         Ok(Finding {
@@ -245,7 +363,7 @@ impl Batch<'_> {
         &self,
         detector: &Detector,
         document: Input<'_>,
-        units: &Units,
+        units: &mut Units,
         evidence: &Evidence,
     ) -> Result<(Verdict, Vec<Span>)> {
         let keys = self.scanner.detectors.len() as f64;
@@ -255,7 +373,7 @@ impl Batch<'_> {
                 Vec::new(),
             ));
         }
-        let passage_ln_p = detector.passage_search(units).ln_p(0..units.counted.len());
+        let passage_ln_p = detector.passage_ln_p(units)?;
         let judge = |ln_p| evidence.judge(ln_p, keys * Detector::SPAN_TRIES, detector.threshold);
         let spans = match judge(passage_ln_p).status {
             Status::Watermarked => detector.spans(document, units, keys)?,
@@ -264,28 +382,15 @@ impl Batch<'_> {
         Ok((judge(evidence.ln_p().min(passage_ln_p)), spans))
     }
 
-    /// The document's hash, from what the first key `read`. That key also gives the decoys' test.
-    fn content(
-        &mut self,
-        read: &[u8],
-        detector: &Detector,
-        real: &Evidence,
-        verdict: Verdict,
-        decoy_scores: impl FnOnce(&Decoys) -> [u32; DECOYS],
-    ) -> u64 {
-        *self.content.get_or_insert_with(|| {
-            let content = xxh3_64(read);
-            let log10_p = |score: u32| match real.null.z(score.into()) {
-                ..1.5 if detector.fpr() <= 0.01 => 0.0,
-                _ => real.null.ln_tail(score.into()) / LN_10,
-            };
-            if verdict.status != Status::TooShort
-                && content.checked_rem(self.decoy_interval) == Some(0)
-            {
-                let scores = decoy_scores(&self.scanner.decoys);
-                self.scanned.decoys.push((content, scores.map(log10_p)));
-            }
-            content
-        })
+    /// The document's hash, from what the first key `read`, and whether this key is that one and
+    /// should give the decoys' test.
+    fn content(&mut self, read: &[u8], verdict: Verdict) -> (u64, bool) {
+        let is_first = self.content.is_none();
+        let content = *self.content.get_or_insert_with(|| xxh3_64(read));
+        let is_chosen = content.checked_rem(self.decoy_interval) == Some(0);
+        (
+            content,
+            is_first && is_chosen && verdict.status != Status::TooShort,
+        )
     }
 }

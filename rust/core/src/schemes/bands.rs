@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Scheme;
 use super::greenlist::{BATCH, Native, NativeSettings, Purpose};
+use super::{GreenList, Windows};
 use crate::bands::{BandTable, PAD};
 use crate::key::Vocabulary;
 use crate::simd::vectorized;
@@ -46,12 +46,12 @@ impl Bands {
     }
 }
 
-impl Scheme for Bands {
+impl Windows for Bands {
     fn context(&self) -> usize {
         2
     }
 
-    fn lead(&self) -> usize {
+    fn lead(&self, _prompt_len: usize) -> usize {
         0
     }
 
@@ -73,7 +73,9 @@ impl Scheme for Bands {
             }
         }
     }
+}
 
+impl GreenList for Bands {
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let Some(table) = &self.table else {
             return self.native.keep_green(seeds, tokens, green);

@@ -1,6 +1,7 @@
 //! The green list of DLM-KGW (arXiv 2509.24368), with its sum hash.
 
-use super::Scheme;
+use super::graded::fold_contexts;
+use super::{GreenList, Windows};
 use crate::simd::{pack_flags, vectorized};
 
 #[derive(Clone, PartialEq)]
@@ -28,21 +29,23 @@ impl DlmKgw {
     }
 }
 
-impl Scheme for DlmKgw {
+impl Windows for DlmKgw {
     fn context(&self) -> usize {
         self.context_width
     }
 
     fn seeds(&self, ids: &[u32], seeds: &mut Vec<u64>) {
-        seeds.clear();
-        seeds.resize(ids.len().saturating_sub(self.context_width), 0);
-        for offset in 0..self.context_width.min(ids.len()) {
-            vectorized!(_ => for (seed, &id) in seeds.iter_mut().zip(&ids[offset..]) {
-                *seed += u64::from(id);
-            });
-        }
+        fold_contexts(
+            ids,
+            self.context_width,
+            0,
+            |sum, id| sum + u64::from(id),
+            seeds,
+        );
     }
+}
 
+impl GreenList for DlmKgw {
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         vectorized!(_ => for ((green, &sum), &token) in green.iter_mut().zip(seeds).zip(tokens) {
             *green &= self.is_green(sum, token);

@@ -48,7 +48,7 @@ fn ln_mass(k: f64, n: f64, p: f64) -> f64 {
 }
 
 /// x ln(x / mean) - excess, given excess = x - mean without rounding error.
-fn deviance(x: f64, mean: f64, excess: f64) -> f64 {
+pub(super) fn deviance(x: f64, mean: f64, excess: f64) -> f64 {
     let ratio = excess / (x + mean);
     if ratio.abs() > 0.1 {
         return x * (x / mean).ln() - excess;
@@ -62,7 +62,7 @@ fn deviance(x: f64, mean: f64, excess: f64) -> f64 {
 }
 
 /// ln(n!) less Stirling's approximation of it.
-fn stirling_error(n: f64) -> f64 {
+pub(super) fn stirling_error(n: f64) -> f64 {
     if n < 18.0 {
         let factorial: f64 = (1..=n as u32).map(f64::from).product();
         return factorial.ln() - (n * n.ln() - n + 0.5 * (TAU * n).ln());

@@ -2,11 +2,15 @@
 
 mod binomial;
 mod correlation;
+mod gamma;
 mod law;
 mod null;
 mod passages;
+mod statistic;
 
 pub use binomial::binomial_ln_tail;
 pub use correlation::pearson;
+pub use gamma::gamma_ln_tail;
 pub use null::Null;
 pub(crate) use passages::PassageSearch;
+pub(crate) use statistic::Statistic;

@@ -3,7 +3,7 @@
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes256Enc, Block};
 
-use crate::schemes::Scheme;
+use crate::schemes::{GreenList, Windows};
 use crate::simd::{pack_flags, vectorized};
 
 /// This many tokens fit into a seed as they are; further ones are chained in through the cipher.
@@ -63,7 +63,7 @@ impl Native {
     }
 }
 
-impl Scheme for Native {
+impl Windows for Native {
     fn context(&self) -> usize {
         self.context_width
     }
@@ -90,7 +90,9 @@ impl Scheme for Native {
             }
         }
     }
+}
 
+impl GreenList for Native {
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let mut blocks = [[0; 16]; BATCH];
         let batches = seeds.chunks(BATCH).zip(tokens.chunks(BATCH));

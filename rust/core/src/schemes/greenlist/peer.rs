@@ -1,14 +1,16 @@
-//! The green lists of lm-watermarking, transformers and TGI: one end of a seeded `randperm`.
+//! The green lists of lm-watermarking, transformers, TGI and MarkLLM: one end of a seeded `randperm`.
 
 use super::cpu_lists::CpuLists;
 use super::cuda_lists::CudaLists;
 use super::seeding::{Dialect, Prf, Seeder};
 use crate::rng::Device;
-use crate::schemes::Scheme;
+use crate::schemes::{GreenList, Windows};
 use crate::simd::vectorized;
 
 /// With this many, a text built for one guess at a seed meets it under fewer than 1 in 10^5 keys.
 const FEWEST_SECRET_BITS: u32 = 18;
+
+const FEW_LISTS: i128 = 64;
 
 /// The most pairs that the lists are asked about at once.
 pub(super) const BATCH: usize = crate::rng::cuda::CHUNK;
@@ -26,6 +28,12 @@ pub(crate) struct PeerSettings {
     pub(crate) green_size: u32,
     /// Whether the list is the permutation's start, and not its end.
     pub(crate) select_green_tokens: bool,
+}
+
+impl PeerSettings {
+    fn seeds_with_secret_mod_size(&self) -> bool {
+        matches!(self.dialect, Dialect::MarkLlm(_)) && !self.self_salt
+    }
 }
 
 /// Membership in the first k entries of each seed's permutation.
@@ -58,7 +66,9 @@ impl Peer {
         } else {
             n - green_size
         };
-        let one_token_seeds = settings.context_width == 1 || settings.dialect == Dialect::Lefthash;
+        let one_token_seeds = settings.context_width == 1
+            || settings.dialect == Dialect::Lefthash
+            || settings.seeds_with_secret_mod_size();
         let (prefixes, seed_mask) = match device {
             Device::Cpu => (
                 Prefixes::Cpu(CpuLists::new(n, k, one_token_seeds, cache_bytes)),
@@ -69,7 +79,7 @@ impl Peer {
                 u64::MAX,
             ),
         };
-        let seeder = Seeder::new(settings.prf, settings.dialect, settings.secret, device);
+        let seeder = Seeder::new(settings);
         // Seeds are products with the secret, and each factor of two pushes one of its bits out.
         let seed_bits = if settings.prf == Prf::Noncomm {
             32
@@ -89,7 +99,7 @@ impl Peer {
     }
 }
 
-impl Scheme for Peer {
+impl Windows for Peer {
     fn context(&self) -> usize {
         self.settings.context_width - usize::from(self.settings.self_salt)
     }
@@ -109,7 +119,9 @@ impl Scheme for Peer {
             *flag &= u8::from((seed & self.keyed_bits != 0) & (seed != self.unkeyed_seed));
         });
     }
+}
 
+impl GreenList for Peer {
     fn keep_green(&self, seeds: &[u64], tokens: &[u32], green: &mut [u8]) {
         let (flip, n) = (
             u8::from(!self.settings.select_green_tokens),
@@ -128,6 +140,15 @@ impl Scheme for Peer {
                 .zip(found)
                 .for_each(|(green, found)| *green &= found ^ flip);
         }
+    }
+
+    fn has_few_lists(&self) -> bool {
+        // MarkLLM's seeds are multiples of the secret, and those may soon wrap around to 0.
+        let PeerSettings {
+            secret, vocab_size, ..
+        } = self.settings;
+        let wraps = (1..=FEW_LISTS).any(|times| times * secret % i128::from(vocab_size) == 0);
+        self.context() == 0 || (wraps && self.settings.seeds_with_secret_mod_size())
     }
 
     fn mask(&self, seed: u64, bits: &mut [u8]) {

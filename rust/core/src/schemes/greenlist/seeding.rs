@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use once_cell::race::OnceBox;
 
+use super::PeerSettings;
 use crate::limits::MAX_VOCAB_SIZE;
 use crate::rng::Device;
 use crate::simd::vectorized;
@@ -39,12 +40,25 @@ pub(crate) enum Dialect {
     Lefthash,
     /// The hash table is drawn from the secret, on the model's device.
     Selfhash,
+    /// The context gives an entry of a permutation of the vocabulary, and seeds lie below its size.
+    MarkLlm(FScheme),
+}
+
+/// How MarkLLM reduces a context to one entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum FScheme {
+    Time,
+    Additive,
+    Skip,
+    Min,
 }
 
 pub(super) struct Seeder {
     prf: Prf,
     dialect: Dialect,
     secret: i128,
+    self_salt: bool,
     table: Cow<'static, [u32]>,
 }
 
@@ -59,9 +73,20 @@ fn fold(value: i128) -> u64 {
 }
 
 impl Seeder {
-    pub(super) fn new(prf: Prf, dialect: Dialect, secret: i128, device: Device) -> Self {
+    pub(super) fn new(settings: &PeerSettings) -> Self {
+        let &PeerSettings {
+            prf,
+            dialect,
+            secret,
+            self_salt,
+            device,
+            ..
+        } = settings;
         static FIXED_TABLE: OnceBox<Vec<u32>> = OnceBox::new();
         let table = match (prf, dialect) {
+            (_, Dialect::MarkLlm(_)) => device
+                .permutation(secret as u64, settings.vocab_size)
+                .into(),
             (Prf::Additive | Prf::Multiplicative | Prf::Minfunc | Prf::Position, _) => {
                 Cow::default()
             }
@@ -74,6 +99,7 @@ impl Seeder {
             prf,
             dialect,
             secret,
+            self_salt,
             table,
         }
     }
@@ -111,8 +137,29 @@ impl Seeder {
             Dialect::Lefthash => {
                 seeds.extend(last_tokens.map(|&id| fold(self.secret * i128::from(id))));
             }
+            Dialect::MarkLlm(f) => {
+                let factor = self.secret.rem_euclid(self.table.len() as i128) as u64;
+                seeds.extend(
+                    ids.windows(width)
+                        .map(|tokens| self.markllm_seed(f, factor, tokens)),
+                );
+            }
             _ => seeds.extend(ids.windows(width).map(|tokens| self.seed(tokens))),
         }
+    }
+
+    fn markllm_seed(&self, f: FScheme, secret: u64, tokens: &[u32]) -> u64 {
+        let size = self.table.len() as u64;
+        let entry = |index: u64| u64::from(self.table[(index % size) as usize]);
+        let (context, own) = tokens.split_at(tokens.len() - usize::from(self.self_salt));
+        let ids = context.iter().map(|&id| u64::from(id));
+        let reduced = match f {
+            FScheme::Time => entry(ids.fold(1, |product, id| product * id % size)),
+            FScheme::Additive => entry(ids.sum()),
+            FScheme::Skip => entry(context[0].into()),
+            FScheme::Min => ids.map(entry).fold(u64::MAX, u64::min),
+        };
+        reduced * own.first().map_or(secret, |&id| entry(id.into())) % size
     }
 
     #[inline(always)]

@@ -1,0 +1,141 @@
+//! What the schemes share that give a token a grade, and not a colour: SynthID and Gumbel-max.
+
+use foldhash::HashMap;
+
+use super::Windows;
+use crate::Score;
+use crate::detect::Evidence;
+use crate::simd::vectorized;
+
+/// Each window makes a *draw*: 64 bits that decide its grade, and that tell it from other windows.
+/// Marking leaves a context alone once it has occurred, so each context counts once.
+pub(crate) trait Graded: Windows {
+    /// Writes the draws of the last `draws.len()` windows of `ids`, which have these `seeds`.
+    fn draws(&self, ids: &[u32], seeds: &[u64], draws: &mut [u64]);
+
+    /// Writes the draw that each of `tokens` would make after `context`.
+    fn draws_after(&self, context: &[u32], tokens: &[u32], draws: &mut [u64]);
+
+    /// The grade of each draw.
+    fn grades(&self, draws: &[u64]) -> Vec<Score>;
+
+    /// A grade above which a token is shown as green, and about the share of unmarked ones that are.
+    fn green_cut(&self) -> (f64, f64);
+
+    fn add(&self, draws: &[u64], totals: &mut Totals);
+
+    /// The evidence in `totals`, which it leaves empty.
+    fn evidence(&self, totals: &mut Totals) -> Evidence;
+
+    /// Turns the probabilities of the tokens with these draws into the marked ones. Over keys, their
+    /// mean is what they were. `luck` is uniform on [0, 1), and owes nothing to the key.
+    fn reweigh(&self, draws: &[u64], luck: f64, probabilities: &mut [f64]);
+
+    fn peer_rule(&self) -> PeerRule {
+        PeerRule::default()
+    }
+
+    fn weigh(&self, draws: &[u64], totals: &mut Totals) -> Evidence {
+        self.add(draws, totals);
+        self.evidence(totals)
+    }
+}
+
+/// Sums over draws.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub(super) draws: u64,
+    pub(super) score: f64,
+    pub(super) weighted_score: f64,
+    /// For each entry of a SynthID table, the weight of all that read it.
+    pub(super) loads: Vec<u64>,
+    /// The entries with a load.
+    loaded: Vec<u32>,
+}
+
+impl Totals {
+    /// Adds `weight` to each of `entries`, which it overwrites.
+    pub(super) fn load(&mut self, entries: &mut [u32], weight: u64) {
+        // Whether an entry is new is too random to branch on.
+        let mut fresh = 0;
+        for at in 0..entries.len() {
+            let load = &mut self.loads[entries[at] as usize];
+            entries[fresh] = entries[at];
+            fresh += usize::from(*load == 0);
+            *load += weight;
+        }
+        self.loaded.extend(&entries[..fresh]);
+    }
+
+    /// The sum of the squared distances from their mean of the loads of a table of `size` entries,
+    /// which together have this `weight`. The loads start again from 0.
+    pub(super) fn take_squared_loads(&mut self, weight: f64, size: usize) -> f64 {
+        let (mean, unread) = (weight / size as f64, size - self.loaded.len());
+        let mut sums = [unread as f64 * mean * mean, 0.0, 0.0, 0.0];
+        for four in self.loaded.chunks(4) {
+            for (sum, &entry) in sums.iter_mut().zip(four) {
+                let load = std::mem::take(&mut self.loads[entry as usize]);
+                *sum += (load as i64 as f64 - mean).powi(2);
+            }
+        }
+        self.loaded.clear();
+        sums.iter().sum()
+    }
+
+    /// The number of draws, their score and their weighted score, which start again from 0.
+    pub(super) fn take(&mut self) -> (u64, f64, f64) {
+        use std::mem::take;
+        let draws = take(&mut self.draws);
+        (draws, take(&mut self.score), take(&mut self.weighted_score))
+    }
+}
+
+/// Which windows the scheme's own detector counts, beside skipping repeated contexts.
+#[derive(Default)]
+pub(crate) struct PeerRule {
+    /// It forgets a context after this many windows.
+    pub(super) history: Option<usize>,
+    /// It stops after counting this many.
+    pub(super) most: Option<usize>,
+    /// It stops at this token.
+    pub(super) eos_id: Option<u32>,
+}
+
+impl PeerRule {
+    /// Writes the flags of the last windows of `ids`.
+    pub(crate) fn apply(&self, ids: &[u32], seeds: &[u64], flags: &mut [u8]) {
+        let before_eos = ids.iter().take_while(|&&id| Some(id) != self.eos_id);
+        let end = before_eos.count().saturating_sub(ids.len() - seeds.len());
+        let (mut latest, mut room) = (HashMap::default(), self.most.unwrap_or(usize::MAX));
+        for (at, (flag, &seed)) in flags.iter_mut().zip(seeds).enumerate() {
+            let is_remembered = |then: usize| self.history.is_none_or(|most| at - then <= most);
+            let is_new = !latest.insert(seed, at).is_some_and(is_remembered);
+            *flag = u8::from(is_new && at < end && room > 0);
+            room -= usize::from(*flag);
+        }
+    }
+}
+
+/// Replaces `seeds` with `step` folded from `start` over the `width` tokens before each later token.
+#[inline(always)]
+pub(super) fn fold_contexts(
+    ids: &[u32],
+    width: usize,
+    start: u64,
+    step: impl Fn(u64, u32) -> u64,
+    seeds: &mut Vec<u64>,
+) {
+    seeds.clear();
+    seeds.resize(ids.len().saturating_sub(width), start);
+    for offset in 0..width.min(ids.len()) {
+        vectorized!(_ => for (seed, &id) in seeds.iter_mut().zip(&ids[offset..]) {
+            *seed = step(*seed, id);
+        });
+    }
+}
+
+/// Spreads a seed and a token over the high bits of a word.
+#[inline(always)]
+pub(super) fn mix(seed: u64, token: u32) -> u64 {
+    (seed.rotate_left(23) ^ u64::from(token)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
