@@ -29,7 +29,9 @@ def install(name: str, *, everything: bool) -> Path:
     run(programs / "maturin", "build", "--release", "--locked", "--out", "dist")
     [wheel] = (ROOT / "dist").glob("*.whl")
     wanted = (
-        [f"{wheel}[torch,registry,service,ray,datatrove]", "--group", "dev"] if everything else [str(wheel)]
+        [f"{wheel}[torch,registry,service,ray,datatrove]", "--group", "dev"]
+        if everything
+        else [str(wheel)]
     )
     options = ["--quiet", "--compile-bytecode", "--reinstall-package", "wmrs"]
     run(programs / "uv", "pip", "install", "--python", programs / "python", *options, *wanted)

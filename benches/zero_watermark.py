@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from datasketch import MinHash
 from wmrs import zero
-from wmrs.evaluate._calibration import interval
+from wmrs.evaluate._intervals import interval
 from zero_texts import Half, Pairs, Remembering, edited, paraphrased, reflowed
 
 SHARES = (0, 0.1, 0.2, 0.3, 0.4, 0.5)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import wmrs
-from wmrs import _core
+from wmrs import _core, peers
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -34,8 +34,8 @@ def vectors(name):
     return json.loads((ROOT / "tests" / "vectors" / f"{name}.json").read_text("utf-8"))["cases"]
 
 
-def key_of(case):
-    return wmrs.Key.from_dict({"scheme": case["scheme"], **case["params"]})
+def key_of(case, **fields):
+    return wmrs.Key.from_dict({"scheme": case["scheme"], **case["params"], **fields})
 
 
 def peer_key(scheme="hf_lefthash", **fields):
@@ -45,6 +45,34 @@ def peer_key(scheme="hf_lefthash", **fields):
 
 def native_key(**fields):
     return wmrs.Key.from_dict({"scheme": "greenlist", "secret": SECRET, **fields})
+
+
+def engine_key(seed, scheme, **fields):
+    """A key of any token scheme, with a secret that `seed` decides."""
+    rng = random.Random(seed)
+    secrets = {"secret": rng.getrandbits(43) | 1}
+    if scheme.startswith("synthid"):
+        secrets = {"secrets": [rng.getrandbits(63) for _ in range(30)]}
+    elif scheme in ("greenlist", "bands"):
+        secrets = {"secret": rng.randbytes(32).hex()}
+    device = {"device": "cpu"} if peers.uses_torch_generator(scheme) else {}
+    return wmrs.Key.from_dict({"scheme": scheme} | secrets | device | fields)
+
+
+def sampled_ids(key, length, seed=0, choices=None):
+    """What a model writes under any key, if it hesitates among 30 of `choices` at every step."""
+    import numpy as np
+
+    marker, rng = _core.Marker(key._native), np.random.default_rng(seed)
+    choices = np.arange(1, key.vocab_size) if choices is None else np.asarray(choices)
+    ids = rng.choice(choices, 4).tolist()
+    while len(ids) < length:
+        logits, marked = np.full((2, 1, key.vocab_size), -np.inf, np.float32)
+        candidates = rng.choice(choices, 30, replace=False)
+        logits[0, candidates] = 0
+        marker.bias(np.array([ids]), logits, marked)
+        ids.append(int(candidates[np.argmax(marked[0, candidates] + rng.gumbel(size=30))]))
+    return ids
 
 
 @cache

@@ -20,7 +20,7 @@ from support import (
     run,
 )
 from wmrs.evaluate import calibrate
-from wmrs.evaluate._calibration import interval
+from wmrs.evaluate._intervals import interval
 from wmrs.scan import _distinct, _journal, scan
 
 

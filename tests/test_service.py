@@ -98,7 +98,7 @@ def test_all_keys_are_tried_and_paid_for(key, other_key, text):
 
 
 def test_an_expert_chooses_the_threshold(key):
-    client, short = local(key), marked_text(key, 8)
+    client, short = local(key), marked_text(key, 10)
     assert answer(client, text=short)["status"] == "too_short"
     assert answer(client, text=short, fpr=0.01)["status"] == "watermarked"
     assert answer(client, text=short)["fpr"] == 1e-5

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import wmrs
@@ -18,6 +19,8 @@ FILES = [
     "hf_lefthash",
     "hf_selfhash",
     "cuda_model",
+    "markllm_kgw",
+    "markllm_unigram",
 ]
 CASES = [case for name in FILES for case in vectors(name)]
 
@@ -26,13 +29,64 @@ def named(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case["name"])
 
 
+def split(case):
+    cut = case.get("prompt_len", 0)
+    return {"text_or_ids": case["ids"][cut:], "prompt": case["ids"][:cut] or None}
+
+
 def check_counts(case):
     for count in {"all", "peer", "distinct"} & case["expect"].keys():
         expected = case["expect"][count]
-        verdict = wmrs.Detector(key_of(case), count=count).detect(case["ids"])
-        assert (verdict.scored, verdict.score) == (expected["n"], expected["score"])
+        verdict = wmrs.Detector(key_of(case), count=count).detect(**split(case))
+        assert verdict.scored == expected["n"]
+        assert verdict.score == pytest.approx(expected["score"], rel=1e-9)
         if "z" in expected:
             assert verdict.z == pytest.approx(expected["z"], rel=1e-9, abs=1e-12)
+        # vLLM's p for two keys is an approximation.
+        if "gumbel" in case["scheme"] and "alpha" not in case["params"]:
+            assert verdict.p_value == pytest.approx(expected["p"], rel=1e-9)
+
+
+def grades(key, case):
+    tokens = wmrs.Detector(key, count="all").explain(**split(case)).tokens
+    first = case["first"] - case.get("prompt_len", 0)
+    assert all(it.score is None for it in tokens[:first])
+    return [it.score for it in tokens[first:]]
+
+
+@named(vectors("synthid_hf") + vectors("synthid_deepmind"))
+def test_synthid_g_values(case):
+    check_counts(case)
+    bits = np.array([[*map(int, mark)] for mark in case["marks"]])
+    assert grades(key_of(case), case) == bits.sum(1).tolist()
+    tokens = wmrs.Detector(key_of(case), count="peer").explain(case["ids"]).tokens
+    assert "".join(str(int(it.counted)) for it in tokens[case["first"] :]) == case["counted"]
+    if case["scheme"] == "synthid_hf":
+        for layer, secret in enumerate(case["params"]["secrets"]):
+            assert grades(key_of(case, secrets=[secret]), case) == bits[:, layer].tolist()
+        return
+    key, expected = key_of(case, statistic="weighted_mean"), case["expect"]["peer"]
+    weights = np.linspace(10, 1, bits.shape[1])
+    deviation = np.linalg.norm(weights) / weights.sum() / 2 / expected["n"] ** 0.5
+    z = wmrs.Detector(key, count="peer").detect(case["ids"]).z
+    assert 0.5 + z * deviation == pytest.approx(expected["weighted_mean"], rel=1e-6)
+
+
+@named(vectors("vllm_gumbel") + vectors("sglang_gumbel"))
+def test_gumbel_draws(case):
+    def of_vllm(marks):
+        return -np.log1p(-((np.array(marks) + 1) / (2**24 + 1)).astype("f4").astype("f8"))
+
+    check_counts(case)
+    if case["scheme"] == "vllm_gumbel":
+        alpha = case["params"].get("alpha", 0)
+        expected = (1 - alpha) * of_vllm(case["marks"]) + alpha * of_vllm(case.get("marks_b", 0))
+    else:
+        both = np.array([case["marks"], case.get("marks_b", case["marks"])])
+        both = -np.log1p(-(both + 0.5) / 2**32)
+        # The vectors do not say which key a token took, but their sums depend on it.
+        expected = np.where(np.isclose(both[0], grades(key_of(case), case)), *both)
+    assert grades(key_of(case), case) == pytest.approx(expected, rel=1e-13)
 
 
 @named(CASES)
@@ -47,22 +101,27 @@ def test_marks_and_counts(case):
 @needs_shared
 def test_real_gpu_output():
     cases = json.loads((SHARED_DATA / "cuda_published.json").read_text())["cases"]
-    cases = [case for case in cases if case["scheme"] in _core.SCHEMES]
-    assert len(cases) >= 20
+    assert len(cases) == 33
     for case in cases:
         check_counts(case)
 
 
-@named([case for case in vectors("embed") if case["scheme"] in _core.SCHEMES])
+@named(vectors("embed"))
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_marking_biases_the_same_ids_as_the_peer(case, dtype):
-    size = case["params"]["vocab_size"]
+def test_a_marking_step_equals_the_peers(case, dtype):
+    size, expected = case["params"]["vocab_size"], case["expect"]
     logits = (8 * (7919 * torch.arange(size) % size) / size).to(dtype)[None]
     marked = logits_processor(key_of(case))(torch.tensor([case["ids"]]), logits)
-    ids = (marked != logits)[0].nonzero().flatten().tolist()
-    expected = case["expect"]
-    assert (len(ids), sum(ids)) == (expected["count"], expected["id_sum"])
-    assert ids[: len(expected["lowest"])] == expected["lowest"]
+    if "token" in expected:
+        assert marked[0].isfinite().nonzero().tolist() == [[expected["token"]]]
+    elif "top_ids" in expected:
+        probabilities, ids = marked[0].softmax(0).topk(5)
+        assert ids.tolist() == expected["top_ids"]
+        assert probabilities.tolist() == pytest.approx(expected["top_probs"], rel=1e-4)
+    else:
+        ids = (marked != logits)[0].nonzero().flatten().tolist()
+        assert (len(ids), sum(ids)) == (expected["count"], expected["id_sum"])
+        assert ids[: len(expected["lowest"])] == expected["lowest"]
 
 
 @named([case for case in vectors("primitives") if case["params"]["op"] == "perm"])

@@ -25,6 +25,8 @@ _ON_FIRST_USE = (
     "diffusion",
     "embed",
     "evaluate",
+    "generate",
+    "identify",
     "lexical",
     "scan",
     "service",

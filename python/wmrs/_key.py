@@ -11,8 +11,9 @@ from wmrs._model_files import Source
 
 COPIES = {"tokenizer": "tokenizer.json", "bands": "bands.safetensors", "lexicon": "lexicon.tsv"}
 """For each field that names a file, how `save` ends the name of its copy beside the key."""
+SECRET_FIELDS = ("secret", "secret_b", "secrets")
 # These may need all 64 bits, which the integers of a key file lack.
-_WIDE_FIELDS = ("secret", "secret_b", "secrets", "table_seed")
+_WIDE_FIELDS = (*SECRET_FIELDS, "table_seed")
 
 
 def _plain(value: Any) -> Any:

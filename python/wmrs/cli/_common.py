@@ -49,6 +49,12 @@ def read_secret(name: str | None) -> str | None:
     return read_text(name).strip() if name else os.environ.get("WMRS_SECRET") or None
 
 
+def refuse_old_key(name: str | None) -> None:
+    """Saving would refuse too, but only after the work."""
+    if name and Path(name).exists():
+        raise Error(f"{name} exists, and a key is never overwritten; choose another name")
+
+
 def read_objects(name: str) -> list[Any]:
     """The JSON objects of a file, however they are laid out."""
     text, decoder = read_text(name).strip(), json.JSONDecoder()

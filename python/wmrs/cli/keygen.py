@@ -19,7 +19,7 @@ from typing import Any
 from wmrs import Error, Key, _core, _model_files, lexical, peers
 from wmrs._engine_configs import config_fields
 from wmrs._key import COPIES
-from wmrs.cli._common import given, positive, read_secret
+from wmrs.cli._common import given, positive, read_secret, refuse_old_key
 
 _PLAIN_FIELDS = (
     "tokenizer",
@@ -183,10 +183,7 @@ def _counted_key(arguments: argparse.Namespace, fields: dict[str, Any]) -> Key:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if Path(arguments.output).exists():
-        raise Error(
-            f"{arguments.output} exists, and a key is never overwritten; choose another name"
-        )
+    refuse_old_key(arguments.output)
     fields = _fields(arguments)
     if given(arguments, "groups", "group_size") and not arguments.wordnet:
         raise Error("--groups and --group-size need --wordnet")

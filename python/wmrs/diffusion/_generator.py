@@ -16,16 +16,24 @@ class Generator:
     """A diffusion model that answers prompts under a key's mark.
 
     Args:
-        mark: A key, or a `Tilt` of one.
+        mark: A key, a `Tilt` of one, or None for no mark.
         model: A `Denoiser` with a tokenizer, or a name for `Denoiser.load`, which gets `options`.
     """
 
-    def __init__(self, mark: Key | Tilt, model: str | Denoiser, **options: Any) -> None:
-        self.tilt = mark if isinstance(mark, Tilt) else Tilt(mark)
+    def __init__(self, mark: Key | Tilt | None, model: str | Denoiser, **options: Any) -> None:
+        self.tilt = mark if mark is None or isinstance(mark, Tilt) else Tilt(mark)
         self.denoiser = model if isinstance(model, Denoiser) else Denoiser.load(model, **options)
         if self.denoiser.tokenizer is None:
             raise Error("to read prompts, the denoiser needs its tokenizer")
-        check_tokenizer(self.tilt.key, self.denoiser.tokenizer, self.denoiser.name)
+        self.name = self.denoiser.name
+        if self.tilt:
+            check_tokenizer(self.tilt.key, self.denoiser.tokenizer, self.name)
+
+    def with_mark(self, mark: Key | Tilt | None) -> "Generator":
+        return Generator(mark, self.denoiser)
+
+    def causal_model(self) -> None:
+        """A diffusion model gives no perplexity."""
 
     def replies(
         self,

@@ -1,8 +1,10 @@
 """Marked replies from a transformers model."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from wmrs import Error, Key
@@ -22,7 +24,9 @@ class Generator:
     def __init__(
         self, key: Key, model: str, *, device: str | None = None, dtype: str | None = None
     ) -> None:
-        self._config = watermarking_config(key)
+        self._config: Any = watermarking_config(key)
+        self._key: Key | None = key
+        self.name = model
         with loading(model):
             self.tokenizer: Any = AutoTokenizer.from_pretrained(model, padding_side="left")
             check_tokenizer(key, self.tokenizer, model)
@@ -32,6 +36,18 @@ class Generator:
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
 
+    def with_mark(self, key: Any) -> "Generator":
+        """The same model under another key, or for None, unmarked."""
+        other = copy.copy(self)
+        other._key, other._config = key, None if key is None else watermarking_config(key)
+        if key is not None:
+            check_tokenizer(key, self.tokenizer, self.name)
+        return other
+
+    def causal_model(self) -> tuple[Any, Any] | None:
+        """The model and its tokenizer, if it can give a text's perplexity."""
+        return None if self._is_seq2seq else (self.model, self.tokenizer)
+
     def replies(
         self,
         prompts: Sequence[str],
@@ -40,6 +56,7 @@ class Generator:
         chat: bool = True,
         batch_size: int = 8,
         max_new_tokens: int = 300,
+        seed: int | None = None,
         **sampling: Any,
     ) -> Iterator[str]:
         """The reply to each prompt, without the prompt. `sampling` goes to `generate`.
@@ -51,6 +68,13 @@ class Generator:
         ]
         self._check_lengths(prompt_ids, max_new_tokens)
         options = {"do_sample": True, "pad_token_id": self.tokenizer.pad_token_id} | sampling
+        if options.get("temperature") == 0:
+            options |= {"do_sample": False, "temperature": None}
+        is_sampling = options["do_sample"] and options.get("num_beams", 1) == 1
+        if self._key is not None and not hasattr(self._key, "delta") and not is_sampling:
+            raise Error(f"{self._key.scheme} marks by how it samples, so it needs plain sampling")
+        if seed is not None:
+            torch.manual_seed(seed % 2**32)
         for start in range(0, len(prompts), batch_size):
             batch = {"input_ids": prompt_ids[start : start + batch_size]}
             inputs = self.tokenizer.pad(batch, return_tensors="pt").to(self.model.device)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs import Detector, Error, Key, _core, _html
+from wmrs import Detector, Error, Key, _core, _html, _plots
 from wmrs._files import PathLike, replacing
+from wmrs.evaluate._intervals import RISK, at_least, interval
 from wmrs.scan import Summary, scan
 from wmrs.scan._outputs import page_path
 from wmrs.scan._summary import levels_and_counts
 from wmrs.scan._tallies import BINS_PER_DECADE, LENGTH_EDGES
 
 _FEWEST_DOCUMENTS = 300
-_RISK = 0.05
 # A p-value this small, even for the best of all documents, is a mark and not drift.
 _LOG10_MARKED = -9
 # Where the wanted rate is too rare to see, the threshold is extended from the rate at which
@@ -76,7 +76,7 @@ class Calibration:
         advice = f"For a false-positive rate of {self.fpr:g}, flag p <= {self.p_threshold:.2g}."
         if not self.is_extrapolated:
             return f"{advice} This corpus shows that with 95% confidence."
-        needed = math.ceil(math.log(_RISK) / math.log1p(-self.fpr))
+        needed = math.ceil(math.log(RISK) / math.log1p(-self.fpr))
         return f"{advice} That is extrapolated: showing it takes {needed:,} distinct documents."
 
     def plot(self, path: PathLike) -> None:
@@ -84,12 +84,12 @@ class Calibration:
         curves = []
         for name, bins in _by_length(self.summary).items():
             levels, counts = levels_and_counts(bins)
-            curves.append(_html.Curve(name, levels.tolist(), (counts / counts[0]).tolist()))
+            curves.append(_plots.Curve(name, levels.tolist(), (counts / counts[0]).tolist()))
         header, *rows = self.table()
         sections = [
             _html.paragraph(self.conclusion()),
             _html.paragraph("Each curve is a length in scored tokens. The dashed line is nominal."),
-            _html.rate_plot(curves, self.summary.distinct_tested),
+            _plots.rate_plot(curves, self.summary.distinct_tested),
             _html.table(header, rows),
         ]
         with replacing(page_path(path)) as file:
@@ -106,24 +106,6 @@ class Calibration:
             file.write(f"{text}\nfpr = {self.fpr!r}\np_threshold = {self.p_threshold!r}\n".encode())
 
 
-def _at_least(hits: int, trials: int, rate: float) -> float:
-    return float(10 ** _core.binomial_log10_tail(hits, trials, rate))
-
-
-def _crossing(has_passed: Callable[[float], bool]) -> float:
-    """The rate in (0, 1) at which `has_passed` turns true."""
-    low, high = 0.0, 1.0
-    for _ in range(52):
-        middle = (low + high) / 2
-        low, high = (low, middle) if has_passed(middle) else (middle, high)
-    return high
-
-
-def interval(hits: int, trials: int) -> tuple[float, float]:
-    low = _crossing(lambda rate: _at_least(hits, trials, rate) > _RISK / 2) if hits else 0.0
-    return low, _crossing(lambda rate: _at_least(hits + 1, trials, rate) > 1 - _RISK / 2)
-
-
 def _by_length(summary: Summary) -> dict[str, NDArray[np.int64]]:
     histogram, starts = summary.histogram(), (1, *LENGTH_EDGES)
     names = [f"{a} to {b - 1}" for a, b in zip(starts, LENGTH_EDGES, strict=False)] + [
@@ -137,7 +119,7 @@ def _shown_threshold(bins: NDArray[np.int64], fpr: float) -> float | None:
     """The largest level, up to `fpr`, that so few documents reach as to show a rate below `fpr`."""
     levels, counts = levels_and_counts(bins)
     for level, hits in zip(levels.tolist(), counts.tolist(), strict=True):
-        if level <= fpr * (1 + 1e-9) and _at_least(hits + 1, int(counts[0]), fpr) >= 1 - _RISK:
+        if level <= fpr * (1 + 1e-9) and at_least(hits + 1, int(counts[0]), fpr) >= 1 - RISK:
             return min(level, fpr)
     return None
 
@@ -145,7 +127,7 @@ def _shown_threshold(bins: NDArray[np.int64], fpr: float) -> float | None:
 def threshold(bins: NDArray[np.int64], fpr: float) -> tuple[float, bool]:
     """The p-value cut-off for `fpr`, and whether it is extrapolated."""
     documents = int(bins.sum())
-    is_too_rare = (1 - fpr) ** documents > _RISK
+    is_too_rare = (1 - fpr) ** documents > RISK
     anchor = max(_ANCHOR_HITS / documents, fpr) if is_too_rare else fpr
     if (level := _shown_threshold(bins, anchor)) is None:
         raise Error(

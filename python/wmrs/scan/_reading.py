@@ -44,6 +44,27 @@ class Places:
         return lambda at: f"{starts[at][0]}, row {starts[at][1] + chunk.rows[at]}"
 
 
+def _records(
+    inputs: PathLike | Iterable[PathLike], format: str | None, selection: Selection
+) -> Iterator[tuple[str, str, str | list[int]]]:
+    """The id, or else the place, then the place and the content of each document."""
+    files, skipped = list_inputs(input_names(inputs), format, [], False)
+    if skipped:
+        warnings.warn(
+            f"{len(skipped):,} files of no known format, such as {skipped[0]}, are skipped",
+            stacklevel=2,
+        )
+    places = Places(files)
+    for split in _splits.plan(files, 0, 0):
+        for chunk in chunks(split, selection):
+            (documents, faults, [(ids, is_json)]), place_of = chunk.parse(), places.of(chunk)
+            column = plain_values(pa.field("id", ids.type, metadata=JSON if is_json else None), ids)
+            for at, (id, it) in enumerate(zip(as_python(column), documents.values(), strict=True)):
+                if it is None or at in faults:
+                    raise Error(f"{place_of(at)}: {faults.get(at, 'it is not text')}")
+                yield place_of(at) if id is None else as_text(id), place_of(at), it
+
+
 def read_documents(
     inputs: PathLike | Iterable[PathLike],
     *,
@@ -55,21 +76,21 @@ def read_documents(
 
     A record that is not text is an error.
     """
-    files, skipped = list_inputs(input_names(inputs), format, [], False)
-    if skipped:
-        warnings.warn(
-            f"{len(skipped):,} files of no known format, such as {skipped[0]}, are skipped",
-            stacklevel=2,
-        )
-    places = Places(files)
-    for split in _splits.plan(files, 0, 0):
-        for chunk in chunks(split, Selection(text_field, False, (id_field,), False)):
-            (documents, faults, [(ids, is_json)]), place_of = chunk.parse(), places.of(chunk)
-            column = plain_values(pa.field("id", ids.type, metadata=JSON if is_json else None), ids)
-            for at, (id, text) in enumerate(zip(as_python(column), documents.texts(), strict=True)):
-                if text is None or at in faults:
-                    raise Error(f"{place_of(at)}: {faults.get(at, 'it is not text')}")
-                yield place_of(at) if id is None else as_text(id), text
+    for id, place, it in _records(inputs, format, Selection(text_field, False, (id_field,), False)):
+        if not isinstance(it, str):
+            raise Error(f"{place}: it is not text")
+        yield id, it
+
+
+def read_texts_or_ids(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    format: str | None = None,
+    text_field: str = "text",
+    ids: bool = False,
+) -> Iterator[str | list[int]]:
+    """As `read_texts`, but a document may be token ids."""
+    return (it[2] for it in _records(inputs, format, Selection(text_field, ids, ("id",), False)))
 
 
 def read_texts(inputs: PathLike | Iterable[PathLike], **options: Any) -> Iterator[str]:

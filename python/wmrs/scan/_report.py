@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wmrs import _html
+from wmrs import _html, _plots
 from wmrs._display import format_p
 from wmrs._files import replacing
 from wmrs.lexical._evidence import TABLE_HEADER, TABLE_WARNING, Evidence
@@ -12,7 +12,7 @@ from wmrs.scan._summary import Summary, levels_and_counts
 def write(path: Path, summary: Summary, fdr: float) -> None:
     levels, counts = levels_and_counts(summary.histogram().sum(axis=0))
     shares = counts / max(summary.distinct_tested, 1)
-    curve = _html.Curve("this corpus", levels.tolist(), shares.tolist())
+    curve = _plots.Curve("this corpus", levels.tolist(), shares.tolist())
     files = [
         (
             it["file"],
@@ -42,7 +42,7 @@ def write(path: Path, summary: Summary, fdr: float) -> None:
         _html.paragraph(
             "Unmarked text stays on or under the dashed line. Marked text lifts its left end."
         ),
-        _html.rate_plot([curve], summary.distinct_tested),
+        _plots.rate_plot([curve], summary.distinct_tested),
         _html.heading("Files with the most flagged documents"),
         _html.table(("File", "Documents", "Flagged", "Rate", "Errors"), files),
         _html.heading("Strongest documents"),

@@ -40,8 +40,8 @@ class _Rewriter:
         for split in _splits.plan(self._files, 0, 0):
             for chunk in chunks(split, self._selection):
                 documents, faults, _ = chunk.parse()
-                texts, place_of = documents.texts(), self._places.of(chunk)
-                unread = (at for at, text in enumerate(texts) if text is None or at in faults)
+                texts, place_of = documents.values(), self._places.of(chunk)
+                unread = (at for at, it in enumerate(texts) if type(it) is not str or at in faults)
                 causes = [f"{place_of(at)}: {faults.get(at, 'it is not text')}" for at in unread]
                 excerpts = [*chunk.marked(self._marker._native)]
                 is_lost = any(isinstance(it, list) and not all(it) for _, it in excerpts) and faults

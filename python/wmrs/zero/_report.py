@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmrs import _html
+from wmrs import _html, _plots
 from wmrs.zero._comparison import Comparison
 
 _MEANINGS = {
@@ -60,7 +60,7 @@ def report(found: Comparison, names: tuple[str, str] = ("A", "B")) -> bytes:
     held = [(i, j) for i, j, _ in found.pairs if is_held(i, 0) and is_held(j, 1)][:_MAP_UNITS]
     if len(held) > 1:
         sides = zip(names, found.matrices, zip(*held, strict=True), strict=True)
-        maps = [_html.heat_map(name, _cosines(it, [*units]).tolist()) for name, it, units in sides]
+        maps = [_plots.heat_map(name, _cosines(it, [*units]).tolist()) for name, it, units in sides]
         caption = f"The cosines between the first {len(held)} paired units. Darker is more alike."
         sections += [_html.heading("Heat maps"), _html.paragraph(caption), *maps]
     rows = [(i + 1, quoted(i, 0), j + 1, quoted(j, 1)) for i, j, _ in found.pairs[:_ROWS_SHOWN]]

@@ -138,15 +138,24 @@ impl Documents {
         Ok(Self(Layout::Packed { values, offsets }))
     }
 
-    /// `None` for a document of ids, or of bytes that are not text.
-    fn texts(&self, py: Python<'_>) -> PyResult<Vec<Option<String>>> {
-        let text = |input: &Input<'_>| match input {
-            Input::Text(text) => Some((*text).to_owned()),
-            Input::Bytes(bytes) => wmrs::text::decode(bytes).ok().map(String::from),
-            Input::Ids(_) | Input::WideIds(_) => None,
+    /// `None` for bytes that are not text.
+    fn values(&self, py: Python<'_>) -> PyResult<Vec<Option<Value>>> {
+        let value = |input: &Input<'_>| match *input {
+            Input::Text(text) => Some(Value::Text(text.into())),
+            Input::Bytes(bytes) => wmrs::text::decode(bytes)
+                .ok()
+                .map(|it| Value::Text(it.into())),
+            Input::Ids(ids) => Some(Value::Ids(ids.iter().map(|&id| id.into()).collect())),
+            Input::WideIds(ids) => Some(Value::Ids(ids.into())),
         };
-        self.with_inputs(py, |inputs| Ok(inputs.iter().map(text).collect()))
+        self.with_inputs(py, |inputs| Ok(inputs.iter().map(value).collect()))
     }
+}
+
+#[derive(IntoPyObject)]
+enum Value {
+    Text(String),
+    Ids(Vec<i64>),
 }
 
 fn cut<'a, T>(
