@@ -4,6 +4,7 @@ import argparse
 import gzip
 import json
 import platform
+import random
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 import wmrs
 from numpy.typing import NDArray
 from scipy import stats
+from wmrs import peers
 
 GPT2 = "openai-community/gpt2"
 
@@ -51,6 +53,17 @@ def id_rows(texts: Sequence[str], tokenizer: str, length: int) -> NDArray[np.int
         ids[at - length : at] for ids in documents for at in range(length, len(ids) + 1, length)
     ]
     return np.array(rows, np.int64)
+
+
+def seeded_key(rng: random.Random, scheme: str = "greenlist", **fields: Any) -> wmrs.Key:
+    """On torch's CPU generator, unless `fields` say otherwise."""
+    secrets: dict[str, Any] = {"secret": rng.getrandbits(43) | 1}
+    if scheme.startswith("synthid"):
+        secrets = {"secrets": [rng.getrandbits(63) for _ in range(30)]}
+    elif scheme in ("greenlist", "bands", "lexical"):
+        secrets = {"secret": rng.randbytes(32).hex()}
+    device = {"device": "cpu"} if peers.uses_torch_generator(scheme) else {}
+    return wmrs.Key.from_dict({"scheme": scheme} | secrets | device | fields)
 
 
 def seconds_in_turns(jobs: Sequence[Callable[[], Any]], repeats: int) -> list[float]:
@@ -89,6 +102,10 @@ def log_perplexity(texts: Sequence[str]) -> list[float]:
     return [model(ids, labels=ids).loss.item() for ids in rows]
 
 
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 20 else f"{ratio:.{1 + (ratio < 3)}f}x"
+
+
 @dataclass
 class Row:
     work: str
@@ -99,9 +116,6 @@ class Row:
     at_most: bool = False
 
     def __str__(self) -> str:
-        def times(ratio: float) -> str:
-            return f"{ratio:,.0f}x" if ratio >= 20 else f"{ratio:.2f}x"
-
         target = ""
         if self.target is not None:
             met = self.ratio <= self.target if self.at_most else self.ratio >= self.target

@@ -4,7 +4,7 @@ import importlib
 
 from common import parser, print_header, read_texts
 
-PARTS = ("detection", "scan", "diffusion", "lexical", "zero")
+PARTS = ("detection", "engines", "scan", "service", "diffusion", "lexical", "zero")
 
 
 def main() -> None:

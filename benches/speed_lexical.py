@@ -1,16 +1,15 @@
 """Lexical marking and counting beside a Python regex, and its pooled scan beside `greenlist`'s."""
 
-import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import wmrs
 from common import GPT2, Row, seconds, seconds_in_turns
+from peer_detectors import count_words, lexical_pattern
 from speed_scan import lines, write
 from wmrs import lexical
 
@@ -30,15 +29,14 @@ def size(texts: Sequence[str]) -> int:
 def in_python(texts: Sequence[str]) -> Iterator[Row]:
     key, few = lexical.generate_key(spellings=True), texts[::60]
     marker, detector = lexical.Marker(key), wmrs.Detector(key, threads=1)
-    groups = key._native.attachment().decode().partition("[phrases]")[0].partition("]")[2]
-    targets = {word: marker.mark(word) for word in re.findall(r"(?<!\[)\b[a-z]+", groups)}
-    pattern = re.compile(rf"\b(?:{'|'.join(targets)})\b", re.IGNORECASE)
+    pattern = lexical_pattern()
+    targets = {word: marker.mark(word) for word in pattern.pattern[5:-3].split("|")}
     replace = partial(pattern.sub, lambda found: targets[found[0].lower()])
     pieces = [[text[at : at + 16] for at in range(0, len(text), 16)] for text in few]
     times = seconds_in_turns(
         [
             lambda: [*map(replace, few)],
-            lambda: Counter(word.lower() for text in few for word in pattern.findall(text)),
+            lambda: [count_words(pattern, text) for text in few],
             lambda: [*map(marker.mark, texts)],
             lambda: lexical.evidence(detector, texts),
             lambda: detector.detect_batch(texts),

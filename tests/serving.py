@@ -58,7 +58,7 @@ def _pip(*arguments):
         pytest.skip(f"cannot fetch the engines: {done.stderr[-300:]}")
 
 
-def _fetch():
+def fetch():
     """The folder of the unpacked engines, without their compiled libraries."""
     pins = repr((ENGINES, LIGHT_PACKAGES, sys.implementation.cache_tag))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wmrs-tests"
@@ -93,7 +93,7 @@ class _Stubs:
         pass
 
 
-def _enter(folder, home):
+def enter(folder, home):
     # With no visible GPU vLLM keeps Triton, whose interpreter then runs the GPU kernels.
     os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="", VLLM_TARGET_DEVICE="cpu")
     os.environ.update(VLLM_CACHE_ROOT=str(home), SGLANG_CACHE_DIR=str(home))
@@ -108,7 +108,7 @@ def _enter(folder, home):
 
 def engine_process(home):
     pytest.importorskip("triton")
-    return ProcessPoolExecutor(1, get_context("spawn"), _enter, (_fetch(), home))
+    return ProcessPoolExecutor(1, get_context("spawn"), enter, (fetch(), home))
 
 
 def _run(module, name, arguments):

@@ -82,7 +82,7 @@ def test_text_from_real_gpus_is_identified_from_its_ids_alone(name):
 
 def test_the_command_writes_a_key_that_finds_the_text(tmp_path):
     key = engine_key(2, "hf_lefthash", vocab_size=50304, device="cuda", gpu_threads=40960)
-    choices = word_ids() + [*range(49000, 49400)]
+    choices = [*word_ids(), *range(49000, 49400)]
     texts = [auto_tokenizer(GPT2).decode(sampled_ids(key, 300, it, choices)) for it in range(3)]
     corpus = write(tmp_path / "replies.csv", [{"text": it} for it in texts])
     command = ["identify", "--tokenizer", GPT2, "--secret-file", "-", "-o", tmp_path / "k.toml"]

@@ -24,7 +24,7 @@ from serving import (
     histories,
     toy_logits,
 )
-from support import CHAT_MODEL, GPT2, SECRET, auto_tokenizer, native_key, peer_key
+from support import CHAT_MODEL, GPT2, SECRET, auto_tokenizer, engine_key, native_key, peer_key
 
 both = pytest.mark.parametrize("Engine", [Vllm, Sglang])
 OFF = {"wmrs": False}
@@ -181,9 +181,10 @@ def test_a_key_that_cannot_mark_this_model_is_refused(engines, Engine, tmp_path)
     os.environ["WMRS_KEY"] = str(tmp_path / "missing.toml")
     with pytest.raises(wmrs.Error, match=r"missing\.toml"):
         start()
-    serve(tmp_path, lexical_key())
-    with pytest.raises(wmrs.Error, match="engine's own watermark"):
-        start()
+    for key in (lexical_key(), engine_key(0, "synthid_deepmind"), engine_key(0, "vllm_gumbel")):
+        serve(tmp_path, key)
+        with pytest.raises(wmrs.Error, match="engine's own watermark"):
+            start()
     serve(tmp_path, native_key(tokenizer=GPT2))
     # Folders, since vLLM imports its model loader to fetch a hub name.
     for name in (GPT2, CHAT_MODEL):

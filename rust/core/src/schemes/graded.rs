@@ -139,3 +139,55 @@ pub(super) fn fold_contexts(
 pub(super) fn mix(seed: u64, token: u32) -> u64 {
     (seed.rotate_left(23) ^ u64::from(token)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Key;
+    use crate::schemes::Scheme;
+    use crate::simd::for_each_level;
+
+    /// Against the sum of single grades and the general path, which are both plain loops.
+    #[test]
+    fn every_shortcut_and_instruction_set_gives_the_same_evidence() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for fields in [
+            "scheme = 'synthid_hf'\ndevice = 'cpu'",
+            "scheme = 'synthid_hf'\ndevice = 'cpu'\nstatistic = 'weighted_mean'",
+            "scheme = 'synthid_hf'\ndevice = 'cuda'\ngpu_threads = 512\ntable_size = 1000",
+            "scheme = 'synthid_deepmind'",
+            "scheme = 'vllm_gumbel'\nalpha = 0.2\ncontext_width = 6",
+            "scheme = 'sglang_gumbel'",
+        ] {
+            let key = Key::generate(fields.parse().unwrap()).unwrap();
+            let Ok(Scheme::Graded(scheme)) = Scheme::of(&key, 0) else {
+                panic!("{fields} is graded");
+            };
+            // With one word, a single entry is read hundreds of times.
+            for (len, words) in [
+                (3, 9),
+                (37, 999),
+                (500, 999),
+                (500, 1),
+                (2004, 999),
+                (5000, 99),
+            ] {
+                let ids: Vec<u32> = (0..len).map(|_| random.u32(..words)).collect();
+                let mut portable = None;
+                for_each_level(|| {
+                    let (mut seeds, mut totals) = (Vec::new(), Totals::default());
+                    scheme.seeds(&ids, &mut seeds);
+                    let mut draws = vec![0; seeds.len()];
+                    scheme.draws(&ids, &seeds, &mut draws);
+                    assert_eq!(&draws, portable.get_or_insert(draws.clone()));
+                    scheme.add(&draws, &mut totals);
+                    let plain = scheme.evidence(&mut totals);
+                    let quick = scheme.weigh(&draws, &mut totals);
+                    let sum: f64 = scheme.grades(&draws).into_iter().map(f64::from).sum();
+                    assert!((f64::from(quick.score) - sum).abs() < 1e-8, "{fields}");
+                    assert!((quick.statistic.z() - plain.statistic.z()).abs() < 1e-8);
+                });
+            }
+        }
+    }
+}

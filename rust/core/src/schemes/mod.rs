@@ -7,6 +7,7 @@ pub(crate) mod greenlist;
 mod gumbel;
 mod sglang;
 mod synthid;
+mod synthid_loads;
 mod unigram;
 mod vllm;
 

@@ -4,6 +4,7 @@
 use sha2::{Digest, Sha256};
 
 use super::graded::{PeerRule, fold_contexts};
+use super::synthid_loads::{self, SIZE};
 use super::{Graded, Totals, Windows};
 use crate::Score;
 use crate::detect::Evidence;
@@ -55,6 +56,15 @@ fn find_entries(draws: &[u64], secret: u64, size: usize, entries: &mut [u32]) {
         all.for_each(|(entry, &draw)| {
             *entry = (step(draw, secret) as i64).rem_euclid(size as i64) as u32;
         });
+    }
+}
+
+/// For coins of this total `weight` and this `share` of ones, whose squared loads are centred.
+fn signs(weighted_ones: f64, weight: f64, share: f64, squares: f64) -> Statistic {
+    Statistic::Signs {
+        excess: weighted_ones - share * weight,
+        most: (1.0 - share) * weight,
+        deviation: squares.max(0.0).sqrt() / 2.0,
     }
 }
 
@@ -116,6 +126,41 @@ impl SynthId {
             }
             take(&bits);
         }
+    }
+
+    /// As [`Graded::weigh`], where the table has a shortcut.
+    fn weigh_places(&self, draws: &[u64]) -> Option<Evidence> {
+        let (coins, share) = self.table.as_ref().filter(|it| it.0.len() == SIZE)?;
+        let places: Vec<u16> = draws
+            .iter()
+            .map(|draw| draw.wrapping_mul(MULTIPLIER) as u16)
+            .collect();
+        let sums = |is_weighted: bool| {
+            let layer = |&(secret, weight): &(u64, u64)| {
+                (
+                    step(0, secret) as u16,
+                    if is_weighted { weight as u32 } else { 1 },
+                )
+            };
+            let layers: Vec<_> = self.layers.iter().map(layer).collect();
+            synthid_loads::sums(&places, &layers, coins)
+        };
+        let (weighted, scored) = (sums(true)?, draws.len() as u64);
+        let score = match self.settings.is_weighted {
+            true => sums(false)?.ones,
+            false => weighted.ones,
+        };
+        let weight = self.weight(scored);
+        let squares = weighted.squares as f64 - weight * weight / SIZE as f64;
+        Some(Evidence {
+            statistic: signs(weighted.ones as f64, weight, *share, squares),
+            score: Score::Count(score),
+            scored,
+        })
+    }
+
+    fn weight(&self, draws: u64) -> f64 {
+        draws as f64 * self.layers.iter().map(|layer| layer.1).sum::<u64>() as f64
     }
 
     /// The squared weights of a draw's independent coins. Layers with equal secrets are one coin.
@@ -193,12 +238,8 @@ impl Graded for SynthId {
     fn evidence(&self, totals: &mut Totals) -> Evidence {
         let (scored, score, weighted) = totals.take();
         let coins = scored * self.layers.len() as u64;
-        let weight = scored as f64 * self.layers.iter().map(|layer| layer.1).sum::<u64>() as f64;
-        let signs = |share: f64, squares: f64| Statistic::Signs {
-            excess: weighted - share * weight,
-            most: (1.0 - share) * weight,
-            deviation: squares.max(0.0).sqrt() / 2.0,
-        };
+        let weight = self.weight(scored);
+        let signs = |share, squares| signs(weighted, weight, share, squares);
         let statistic = match &self.table {
             Some((coins, share)) => signs(*share, totals.take_squared_loads(weight, coins.len())),
             None => match self.squared_weights() {
@@ -213,6 +254,13 @@ impl Graded for SynthId {
             scored,
             statistic,
         }
+    }
+
+    fn weigh(&self, draws: &[u64], totals: &mut Totals) -> Evidence {
+        self.weigh_places(draws).unwrap_or_else(|| {
+            self.add(draws, totals);
+            self.evidence(totals)
+        })
     }
 
     /// A knockout tournament among samples, in which each round is won by the higher g-value.

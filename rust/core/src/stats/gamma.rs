@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::binomial::{deviance, stirling_error};
 
 /// Terms this many nats below the largest are left out of an integral.
-const NEGLIGIBLE: f64 = 38.0;
+const NEGLIGIBLE: f64 = 30.0;
 
 /// ln P(N = k) for N ~ Poisson(mean).
 fn ln_poisson(k: f64, mean: f64) -> f64 {
@@ -44,7 +44,7 @@ pub fn gamma_ln_tail(x: f64, terms: u64, alpha: f64) -> f64 {
     }
     // A + B is Gamma(2n), and independent of A's share of it, which is Beta(n, n). Over that share's
     // logit the integrand is smooth and has one peak, so the trapezoid rule is exact to rounding.
-    let step = (0.35 / n.sqrt()).min(0.2);
+    let step = (0.7 / n.sqrt()).min(0.2);
     let ln_density = |node: f64| -2.0 * n * (2.0 * (node * step / 4.0).sinh().powi(2)).ln_1p();
     let ln_term = |node: f64| {
         let scale = small + (1.0 - 2.0 * small) / (1.0 + (-node * step).exp());
