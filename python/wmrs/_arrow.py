@@ -13,6 +13,8 @@ from wmrs._core import Documents, Error
 
 JSON = {b"wmrs": b"json"}
 """Marks a field whose strings are JSON values, as they stood in the corpus. Empty is absent."""
+# Not `to_pandas_dtype`, which needs pandas in all but the newest pyarrow.
+_DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHiIqQefd"}
 
 
 def numbers(values: NDArray[Any], absent: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -52,7 +54,7 @@ def sparse_strings(count: int, values: dict[int, str]) -> pa.Array:
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
     """The numbers of an array, with junk where it is null."""
-    dtype, count = np.dtype(array.type.to_pandas_dtype()), array.offset + len(array)
+    dtype, count = _DTYPES[array.type], array.offset + len(array)
     return np.frombuffer(array.buffers()[1] or b"", dtype, count)[array.offset :]
 
 
