@@ -168,7 +168,7 @@ def features(bench: Bench, plain: dict[int, Run]) -> Iterator[Row]:
 
 def on_ray(bench: Bench) -> Row:
     import ray
-    from wmrs.engines.ray import private_start
+    from wmrs.scan._ray import private_start
 
     def run(engine: str) -> float:
         key, output = wmrs.Key.load(bench.keys[0]), bench.folder / "out.jsonl"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import wmrs
-from support import CHAT_MODEL, GPT2, PARAGRAPH, auto_tokenizer, marked_text, run
+from support import CHAT_MODEL, GPT2, PARAGRAPH, auto_tokenizer, marked_text, plain_text, run
 
 
 def test_keygen_makes_a_key_that_works_offline_and_never_overwrites_it(tmp_path):
@@ -78,6 +78,25 @@ def test_detect_prints_the_verdict(key, key_file, tmp_path, encoding):
 def test_detect_reads_ids(key, key_file):
     out, _ = run("detect", "-k", key_file, "--ids", "--json", "-", stdin=b"[1, 2, 3, 4]\n")
     assert json.loads(out) == wmrs.Detector(key).detect([1, 2, 3, 4]).to_dict()
+
+
+def test_detect_tells_of_a_passage_and_of_the_wrong_kind_of_file(key, key_file, tmp_path):
+    text = (plain_text(3000) + marked_text(key)).encode()
+    out, _ = run("detect", "-k", key_file, "-", stdin=text)
+    assert out.startswith("not_detected") and "a passage is marked" in out
+    assert run("detect", "-k", key_file, "--spans", "-", stdin=text)[0].startswith("watermarked")
+    assert "--ids" in run("detect", "-k", key_file, "-", stdin=b"[1, 2, 3]", status=1)[1]
+    assert "wmrs scan" in run("detect", "-k", key_file, tmp_path / "a.jsonl", status=1)[1]
+
+
+def test_a_scan_never_replaces_a_keys_files_or_leaves_files_out_of_a_copy(key, tmp_path):
+    key.save(tmp_path / "k.toml")
+    (tmp_path / "in").mkdir()
+    for name in ("a.txt", "b.html"):
+        (tmp_path / "in" / name).write_text(PARAGRAPH)
+    command = ["scan", "-k", tmp_path / "k.toml", tmp_path / "in", "--overwrite"]
+    assert "part of a key" in run(*command, "-o", tmp_path / "k.tokenizer.json", status=1)[1]
+    assert "b.html" in run(*command, "--keep", tmp_path / "clean", status=1)[1]
 
 
 def test_explain_colours_tokens_and_keeps_text_as_text(key, key_file):

@@ -1,6 +1,7 @@
 """SynthID, Gumbel-max and MarkLLM's schemes, from marking to every kind of test."""
 
 import json
+import math
 import pickle
 import random
 
@@ -101,6 +102,35 @@ def test_a_long_text_does_not_show_the_bias_of_synthids_table():
         found.append(wmrs.Detector(key).detect(ids))
     assert min(it.score / it.scored / 30 - 0.5 for it in found) * 2 * 3e6**0.5 > 10
     assert min(it.p_value for it in found) > 1e-3
+
+
+def test_a_text_that_suits_the_public_table_is_not_flagged():
+    """Its places follow the table's strongest wave, which each secret meets at another phase."""
+    coins = torch.randint(0, 2, (65536,), generator=torch.Generator().manual_seed(0)).numpy()
+    wave = np.abs(np.fft.rfft(coins - coins.mean())).argmax()
+    ids, multiplier, choices = [1], 6364136223846793005 % 65536, np.arange(2, 60_000)
+    for some in np.array_split(choices, 15_000):
+        places = (((1 + ids[-1]) * multiplier + 1 + some) * multiplier + 1) * multiplier
+        ids.append(int(some[np.cos(2 * np.pi * wave * (places % 65536) / 65536).argmax()]))
+    keys = (engine_key(seed, "synthid_hf", ngram_len=2) for seed in range(300))
+    found = [wmrs.Detector(key).detect(ids) for key in keys]
+    assert np.std([it.z for it in found]) > 1.3
+    assert sum(it.p_value <= 0.01 for it in found) <= 3
+
+
+def test_a_new_markllm_secret_is_prime_to_the_vocabulary_size():
+    fields = {"scheme": "markllm_kgw", "device": "cpu", "vocab_size": 3 * 5 * 7 * 11 * 13}
+    keys = [wmrs.Key.generate(**fields) for _ in range(30)]
+    assert {math.gcd(int(it.to_dict(secret=True)["secret"]), 15015) for it in keys} == {1}
+    assert wmrs.Detector(wmrs.Key.from_dict(fields | {"secret": 35})).p_threshold < 2e-7
+
+
+def test_a_pool_keeps_the_stricter_threshold(tmp_path):
+    key = engine_key(0, "markllm_unigram", vocab_size=1000)
+    green = np.flatnonzero(wmrs.Detector(key).detect_batch(np.arange(1000)[:, None]).score)
+    corpus = write(tmp_path / "a.jsonl", [{"text": green[:20].tolist()}])
+    pooled = scan(key, corpus, pool=True).pooled
+    assert pooled["p_value"] < 1e-6 and pooled["status"] != "watermarked"
 
 
 def test_keys_with_one_list_get_a_stricter_threshold():

@@ -73,7 +73,7 @@ def test_two_nodes_and_a_killed_worker_give_the_local_rows(key, tmp_path, monkey
     import ray
     from ray.cluster_utils import Cluster
     from ray.thirdparty_files import psutil
-    from wmrs.engines.ray import private_start
+    from wmrs.scan._ray import private_start
 
     monkeypatch.setattr(_splits, "SPLIT_BYTES", 5_000_000)
     inputs = [

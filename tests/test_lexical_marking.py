@@ -432,7 +432,7 @@ def test_tables_and_folders(tmp_path):
         )
     (folder / "sub" / "c.txt").write_text(texts[0])
     (folder / "empty.txt").touch()
-    done = lexical.mark_corpus(MARKER._key, folder, tmp_path / "out")
+    done = wmrs.scan.mark_corpus(MARKER._key, folder, tmp_path / "out")
     assert done.unmarked == 1 and (tmp_path / "out" / "empty.txt").exists()
     assert pq.read_table(tmp_path / "out" / "a.parquet") == pq_table.set_column(1, "text", [marked])
     rows = csv.reader(
@@ -443,10 +443,10 @@ def test_tables_and_folders(tmp_path):
 
     (folder / "z.jsonl.gz").write_bytes(gzip.compress(b'{"text": "huge"}\n' * 5000)[:-30])
     with pytest.raises(wmrs.Error, match="would lose records"):
-        lexical.mark_corpus(MARKER._key, folder, tmp_path / "again")
+        wmrs.scan.mark_corpus(MARKER._key, folder, tmp_path / "again")
     (folder / "README").touch()
     with pytest.raises(wmrs.Error, match="would lack 1 files"):
-        lexical.mark_corpus(MARKER._key, folder, tmp_path / "again")
+        wmrs.scan.mark_corpus(MARKER._key, folder, tmp_path / "again")
     assert not (tmp_path / "again").exists()
 
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import wmrs
 from encoders import BagOfWords, essay, reworded
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 from servers import wait_for
 from support import GPT2, PARAGRAPH, ROOT, marked_ids, marked_text, peer_key, plain_text, run
@@ -125,8 +125,8 @@ def test_an_ordinary_caller_gets_the_verdict_alone(key, other_key, text, tokens,
         answer(client, "/v1/detect/batch", 403, headers, texts=[text], fpr=0.5)
         answer(client, "/v1/mark", 403, headers, text=text)
     assert set(answer(client, headers=analyst, text=text)) >= FIGURES
-    assert client.get("/metrics").status_code == 401
-    metrics = client.get("/metrics", headers=reader).text
+    assert client.get("/metrics", headers=reader).status_code == 403
+    metrics = client.get("/metrics", headers=analyst).text
     assert 'wmrs_verdicts_total{status="watermarked"} 7.0' in metrics
     assert 'wmrs_requests_total{route="/v1/detect",status="403"} 4.0' in metrics
 
@@ -311,8 +311,36 @@ def test_large_work_neither_stalls_small_work_nor_queues_without_bound(key, monk
     assert asyncio.run(scenario()) == [503, 503, 200, 200, 200, 200, 200]
 
 
+def test_too_many_documents_are_refused_before_they_are_built(key):
+    client = local(key, limits=Limits(batch=5, pool=5))
+    for body in ({"ids": [[]] * 99 + ["not ids"]}, {"texts": ["\\"] * 99 + [0]}):
+        answer(client, "/v1/detect/pool", 413, **body)
+    answer(client, "/v1/detect/pool", texts=['[["\\' * 99] * 5)
+
+
+def test_a_hosts_refusal_is_passed_on_and_metrics_are_the_operators(key):
+    def refuse(_):
+        raise HTTPException(401, "log in first", {"WWW-Authenticate": "Basic"})
+
+    found = TestClient(create_app(key, authenticate=refuse)).get("/v1/info")
+    assert (found.status_code, found.headers["www-authenticate"]) == (401, "Basic")
+    with pytest.raises(wmrs.Error, match="at least 1"):
+        Caller("banned", quota=0)
+    for address, status in [("127.0.0.1", 200), ("192.0.2.1", 403)]:
+        client = TestClient(create_app(key, public=True), "http://localhost", client=(address, 1))
+        assert client.get("/metrics").status_code == status
+
+
+def test_a_pooled_result_is_not_that_of_its_list_of_hashes(key, tmp_path):
+    client = local(key, signing_key=tmp_path / "s.pem")
+    found = answer(client, "/v1/detect/pool", texts=["a", "b"], sign=True)
+    hashes = "".join(f"{wmrs.signed.content_sha256(it)}\n" for it in "ab")
+    with pytest.raises(wmrs.Error, match="not the text"):
+        wmrs.signed.verify(found, tmp_path / "s.pem.pub", hashes, "any other")
+
+
 def test_marking_equals_the_librarys():
-    key, text = lexical.generate_key(), (ROOT / "docs" / "lexical.md").read_text("utf-8")
+    key, text = lexical.generate_key(), "It is a huge, immense and enormous task, maybe or perhaps."
     found = answer(local([peer_key(), key]), "/v1/mark", text=text)
     assert text != found["text"] == lexical.mark(key, text)
     assert found["edits"] == [it._asdict() for it in lexical.Marker(key).edits(text)]

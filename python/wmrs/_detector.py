@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from wmrs import _core
@@ -74,11 +74,26 @@ class Detector:
         return self._native.p_threshold()
 
     @property
+    def baseline(self) -> Baseline | None:
+        return self._options.get("baseline")
+
+    @property
     def threads(self) -> int:
         return self._native.threads()
 
-    def detect(self, text_or_ids: Document, *, prompt: Document | None = None) -> Verdict:
-        """Tests one document. A `prompt` is context for its first tokens, and is never scored."""
+    @cached_property
+    def _with_spans(self) -> _core.Scanner:
+        return _core.Scanner([self._native], True, False)
+
+    def detect(
+        self, text_or_ids: Document, *, prompt: Document | None = None, spans: bool = False
+    ) -> Verdict:
+        """Tests one document. A `prompt` is context for its first tokens, and is never scored.
+
+        With `spans`, its best passage is tested too, and the p-value pays for both tests.
+        """
+        if spans:
+            return Verdict(*self._with_spans.detect(document(text_or_ids), document(prompt))[1])
         return Verdict(*self._native.detect(document(text_or_ids), document(prompt)))
 
     def detect_batch(self, texts_or_ids: Any, *, attention_mask: Any = None) -> Results:

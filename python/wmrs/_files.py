@@ -39,6 +39,11 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+def canonical(fields: dict[str, Any]) -> bytes:
+    """The one spelling that is hashed and signed."""
+    return json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(content).encode())

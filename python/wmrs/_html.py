@@ -1,8 +1,13 @@
 """Self-contained report pages. Every function escapes the text that it is given."""
 
+import os
 from collections.abc import Iterable, Sequence
 from html import escape
+from io import BytesIO
 from pathlib import Path
+
+from wmrs._core import Error
+from wmrs._files import PathLike, replacing, writing
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem auto; padding: 0 1rem;
@@ -36,10 +41,24 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return f"<div><table>{line('th', names)}\n{body}</table></div>"
 
 
-def is_page(path: Path) -> bool:
-    """Whether `path` is empty, or holds what `page` made."""
-    with path.open("rb") as file:
-        return file.read(len(_START)) in (b"", _START.encode())
+def page_path(name: PathLike) -> Path:
+    """Where a report may be written: to a new file, or over another report."""
+    text, path = os.fspath(name), Path(name).resolve()
+    if text == "-" or "://" in text or text.endswith("/") or (path.exists() and not path.is_file()):
+        raise Error(f"{name}: a report needs a file of its own")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("rb") if path.exists() else BytesIO() as file:
+            if file.read(len(_START)) not in (b"", _START.encode()):
+                raise Error(
+                    f"{path} exists and is not a report of wmrs, so it is never overwritten"
+                )
+    return path
+
+
+def write_page(name: PathLike, content: bytes, mode: int = 0o666) -> None:
+    with replacing(page_path(name), mode) as file:
+        file.write(content)
 
 
 def page(title: str, sections: Iterable[str]) -> bytes:

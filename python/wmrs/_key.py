@@ -3,6 +3,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from wmrs import _core, _model_files, peers
@@ -119,6 +120,12 @@ def _unpickle(fields: str, attachment: bytes, tokenizer_json: str | None) -> Key
     if tokenizer_json is not None:
         native = native.with_tokenizer(_core.TokenizerFile(tokenizer_json))
     return Key(native)
+
+
+def files_of(key_file: Source) -> list[Path]:
+    """A key file, and the copies that `save` may have put beside it."""
+    path = Path(key_file)
+    return [path, *(path.with_name(f"{path.stem}.{end}") for end in COPIES.values())]
 
 
 def key_from_parts(fields: Mapping[str, Any], attachment: bytes) -> Key:

@@ -1,6 +1,5 @@
 """Ed25519 signatures, and keys in PEM files. Needs `cryptography`."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,6 @@ from wmrs import Error, _core
 from wmrs._files import PathLike
 
 _MOST_KEY_BYTES = 1 << 16
-
-
-def canonical(fields: dict[str, Any]) -> bytes:
-    """The one spelling that is hashed and signed."""
-    return json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()
 
 
 def is_signed(public: bytes, signature: str, message: bytes) -> bool:

@@ -2,11 +2,11 @@
 
 import hashlib
 import hmac
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from wmrs import Error, Key
+from wmrs._files import canonical
 from wmrs._key import native_key
 from wmrs._results import Baseline
 
@@ -16,11 +16,10 @@ _LONG_SECRETS = ("greenlist", "bands", "lexical")
 _FREE_FIELDS = ("id", "tokenizer", "lexicon", "bands", "delta", "fpr", "p_threshold")
 
 
-def _digest(key: Key, settings: Mapping[str, Any]) -> str:
+def _digest(key: Key, settings: dict[str, Any]) -> str:
     secret = bytes.fromhex(key.to_dict(secret=True)["secret"])
     # A plain hash: unlike an HMAC under the secret, no other secret can be made to open it.
-    text = json.dumps(settings, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(f"{_KIND} 1\n{secret.hex()}\n{text}".encode()).hexdigest()
+    return hashlib.sha256(f"{_KIND} 1\n{secret.hex()}\n".encode() + canonical(settings)).hexdigest()
 
 
 def _settings(key: Key, baseline: Baseline | None) -> dict[str, Any]:

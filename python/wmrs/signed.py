@@ -29,7 +29,7 @@ def _pool_sha256(documents: Sequence[Document]) -> str:
 
 def _message(result: Mapping[str, Any]) -> bytes:
     fields = {name: value for name, value in result.items() if name != "signature"}
-    return f"{_KIND} 1\n".encode() + _signatures.canonical(fields)
+    return f"{_KIND} 1\n".encode() + _files.canonical(fields)
 
 
 class Signer:
@@ -38,6 +38,8 @@ class Signer:
     def __init__(self, path: PathLike) -> None:
         path = Path(path)
         if not path.exists():
+            if Path(f"{path}.pub").exists():
+                raise Error(f"{path} is missing, and its public key is not; restore or move it")
             key = _signatures.Ed25519PrivateKey.generate()
             with _files.writing(path):
                 _files.create(path, _signatures.private_pem(key), 0o600)
@@ -83,7 +85,8 @@ def _likeness(result: Mapping[str, Any], documents: Sequence[Document]) -> str:
         raise Error(f"the result is for {result['pooled'] or 1} texts, not {len(documents)}")
     if wanted == (_pool_sha256(documents) if result["pooled"] else content_sha256(documents[0])):
         return "identical"
-    if isinstance(documents[0], str) and wanted in map(content_sha256, _as_saved(documents[0])):
+    is_one_text = isinstance(documents[0], str) and not result["pooled"]
+    if is_one_text and wanted in map(content_sha256, _as_saved(str(documents[0]))):
         return "identical but for line ends or a byte-order mark"
     raise Error("this is not the text that the result is for")
 

@@ -48,9 +48,30 @@ _COMMANDS = (
 )
 
 
+_EXAMPLES = """examples:
+  wmrs keygen --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -o key.toml
+  wmrs detect -k key.toml essay.txt
+  wmrs scan --help
+"""
+
+
+def _share_examples(parser: argparse.ArgumentParser) -> None:
+    """Gives each of a command's own commands its lines of that command's examples."""
+    for action in parser._actions:
+        for each in (
+            action.choices.values() if isinstance(action, argparse._SubParsersAction) else ()
+        ):
+            lines = (parser.epilog or "").splitlines()
+            each.epilog = "\n".join(["examples:", *(it for it in lines if f"{each.prog} " in it)])
+            each.formatter_class = parser.formatter_class
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="wmrs", description="Mark language-model text, and prove the mark later."
+        prog="wmrs",
+        description="Mark language-model text, and prove the mark later.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"wmrs {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -65,13 +86,14 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         module.add_arguments(command)
+        _share_examples(command)
         command.set_defaults(run=module.run)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 if it did its job, whatever the verdict."""
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"wmrs: {printable(str(message))}\n"
@@ -83,7 +105,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (Error, OSError) as error:
-        print(f"wmrs: {error}", file=sys.stderr)
+        is_named = isinstance(error, OSError) and error.filename and error.strerror
+        cause = f"{error.filename}: {error.strerror}" if is_named else error  # type: ignore[union-attr]
+        print(f"wmrs: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("wmrs: interrupted", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Arguments and reading that several commands share."""
+"""Arguments and set-up that several commands share."""
 
 import argparse
 import atexit
@@ -7,11 +7,10 @@ import json
 import os
 import sys
 import threading
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from wmrs import Detector, Error, Key, _core
+from wmrs import Detector, Error, Key
 from wmrs._extras import extra
 from wmrs._formats import FORMATS
 
@@ -26,49 +25,6 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
     return int(text)
-
-
-def read_bytes(name: str) -> bytes:
-    """The content of a file, or of stdin for "-"."""
-    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-        content = file.read(_core.MAX_DOCUMENT_SIZE + 1)
-    if len(content) > _core.MAX_DOCUMENT_SIZE:
-        raise Error(f"it is over the limit of {_core.MAX_DOCUMENT_SIZE >> 20} MiB")
-    return content
-
-
-def read_text(name: str) -> str:
-    try:
-        return _core.decode(read_bytes(name))
-    except Error as error:
-        raise Error(f"{'stdin' if name == '-' else name}: {error}") from None
-
-
-def read_secret(name: str | None) -> str | None:
-    """From a file or stdin, or else from the environment: others can see a command line."""
-    return read_text(name).strip() if name else os.environ.get("WMRS_SECRET") or None
-
-
-def refuse_old_key(name: str | None) -> None:
-    """Saving would refuse too, but only after the work."""
-    if name and Path(name).exists():
-        raise Error(f"{name} exists, and a key is never overwritten; choose another name")
-
-
-def read_objects(name: str) -> list[Any]:
-    """The JSON objects of a file, however they are laid out."""
-    text, decoder = read_text(name).strip(), json.JSONDecoder()
-    found: list[Any] = []
-    try:
-        at = 0
-        while at < len(text) or not found:
-            value, at = decoder.raw_decode(text, at)
-            found.append(value)
-            while text[at : at + 1].isspace():
-                at += 1
-    except (ValueError, RecursionError):
-        raise Error(f"{name} is not JSON") from None
-    return found
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,6 +54,8 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def detector_options(arguments: argparse.Namespace, key: Key) -> dict[str, Any]:
+    if arguments.tau is not None and key.scheme != "lexical":
+        raise Error("--tau is for a lexical key")
     if arguments.count not in (None, "distinct"):
         note = f"wmrs: --count {arguments.count} reproduces other tools; its p-values are not valid"
         print(note, file=sys.stderr)
@@ -147,8 +105,19 @@ def add_summary_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the summary").add_argument
     add("--json", action="store_true", help="print it as JSON, on stdout")
     add("--report", metavar="FILE", help="write it as an HTML page, with a plot")
-    add("--fdr", type=float, default=0.01, help="the false discovery rate to give a cut-off for")
-    add("--pool-memory", type=positive, default=256, metavar="MIB", help="past this, use the disk")
+    add(
+        "--fdr",
+        type=float,
+        default=0.01,
+        help="the false discovery rate to give a cut-off for; default: 0.01",
+    )
+    add(
+        "--pool-memory",
+        type=positive,
+        default=256,
+        metavar="MIB",
+        help="past this, use the disk; default: 256",
+    )
 
 
 def summary_options(arguments: argparse.Namespace) -> dict[str, Any]:

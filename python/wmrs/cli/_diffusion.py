@@ -16,7 +16,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, help="a hub name or a folder")
     add("--device", help="default: cuda if there is one")
-    add("--dtype", choices=["float32", "bfloat16", "float16"])
+    add("--dtype", choices=["float32", "bfloat16", "float16"], help="default: float32 on the CPU")
     add("--batch-size", type=positive, help="default: 8")
 
 

@@ -1,12 +1,15 @@
 """The arguments, prompts and model of the commands that have a model write."""
 
 import argparse
+import io
 import json
 from typing import TYPE_CHECKING, Any
 
 from wmrs import Error, Key
+from wmrs._formats import format_of
 from wmrs.cli import _diffusion
-from wmrs.cli._common import given, hide_model_progress, positive, read_text
+from wmrs.cli._common import given, hide_model_progress, positive
+from wmrs.cli._files import read_text
 
 if TYPE_CHECKING:
     from wmrs.diffusion import Tilt
@@ -47,14 +50,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_prompts(name: str) -> list[tuple[object, str]]:
     """Each prompt with its id, which is its line number unless it has one."""
+    if (format := format_of(name)) not in (None, "text", "jsonl"):
+        raise Error(f"{name} is named as {format}; give {PROMPTS}")
     prompts: list[tuple[object, str]] = []
-    lines = read_text(name).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    # Ctrl-Z ends some files written on Windows.
+    lines = io.StringIO(read_text(name).removesuffix("\x1a"), newline=None)
     for number, line in enumerate(lines, 1):
-        if line.strip() and name.lower().endswith((".jsonl", ".ndjson")):
+        if line.strip() and format == "jsonl":
             try:
                 record = {field.lower(): value for field, value in json.loads(line).items()}
-                prompts.append((record.get("id", number), "" + record["prompt"]))
-            except (ValueError, KeyError, TypeError, AttributeError):
+                # Encoding refuses half of a surrogate pair, which no tokenizer takes.
+                prompts.append((record.get("id", number), record["prompt"].encode().decode()))
+            except (ValueError, KeyError, AttributeError, RecursionError):
                 raise Error(f'{name}, line {number}: expected {{"prompt": "..."}}') from None
         elif line.strip():
             prompts.append((number, line.rstrip()))

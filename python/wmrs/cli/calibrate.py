@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     [key] = load_for_scanning([arguments.key])
+    from wmrs._html import page_path
     from wmrs.evaluate import calibrate
-    from wmrs.scan._outputs import page_path
 
     plot = arguments.plot and page_path(arguments.plot)
     result = calibrate(key, arguments.inputs, arguments.fpr, **corpus_options(arguments))

@@ -9,13 +9,15 @@ import argparse
 import json
 
 from wmrs import Error, Key, commitment
-from wmrs.cli._common import add_baseline_argument, baseline_option, read_text
+from wmrs.cli._common import add_baseline_argument, baseline_option
+from wmrs.cli._files import read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--key", required=True, help="the key file")
     parser.add_argument("--open", metavar="FILE", help="check it; the exit status is 1 if it fails")
     add_baseline_argument(parser)
+    parser.add_argument("--text-field", metavar="NAME", help="the baseline's; default: text")
 
 
 def run(arguments: argparse.Namespace) -> None:

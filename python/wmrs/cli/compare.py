@@ -10,7 +10,8 @@ import argparse
 import json
 
 from wmrs import Error
-from wmrs.cli._common import add_encoder_arguments, given, hide_model_progress, read_text
+from wmrs.cli._common import add_encoder_arguments, given, hide_model_progress
+from wmrs.cli._files import read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,18 +32,15 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.a == arguments.b == "-":
         raise Error("stdin can only be one of the two texts")
     a, b, *ignored = map(read_text, (arguments.a, arguments.b, *arguments.ignore))
-    from wmrs import zero
-    from wmrs._files import replacing
-    from wmrs.scan._outputs import page_path
+    from wmrs import _html, zero
     from wmrs.zero._report import findings
 
-    page = arguments.report and page_path(arguments.report)
+    page = arguments.report and _html.page_path(arguments.report)
     hide_model_progress()
     encoder = zero.Fingerprinter(ignore=ignored, **given(arguments, "encoder", "device", "dtype"))
     found = zero.compare(
         a, b, encoder=encoder, **given(arguments, "method", "calibration", "threshold")
     )
     if page:
-        with replacing(page) as file:
-            file.write(zero.report(found, (arguments.a, arguments.b)))
+        _html.write_page(page, zero.report(found, (arguments.a, arguments.b)))
     print(json.dumps(found.to_dict()) if arguments.json else "\n".join(findings(found)))

@@ -9,18 +9,21 @@ examples:
 import argparse
 import json
 import os
+import re
 import sys
 from dataclasses import asdict
 from itertools import groupby
 
 from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core, lexical
 from wmrs._display import format_p, printable
-from wmrs.cli._common import add_detector_arguments, detector_options, read_text
+from wmrs._formats import format_of
+from wmrs.cli._common import add_detector_arguments, detector_options
+from wmrs.cli._files import read_text
 from wmrs.lexical._evidence import GROUPS_SHOWN
 
 _MEANINGS = {
     "watermarked": "this text carries the key's mark",
-    "not_detected": "no mark of this key was found, which does not show who wrote the text",
+    "not_detected": "the text as a whole lacks this key's mark, which does not show who wrote it",
     "too_short": "there is too little text to tell",
 }
 # Green is underlined too, for readers who cannot tell it from red.
@@ -37,12 +40,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prompt", metavar="FILE", help="what came before the text; context only, never scored")
     add("--json", action="store_true", help="print one JSON object")
     add("--explain", action="store_true", help="show each token's colour, and marked passages")
-    add("--color", choices=["auto", "always", "never"], default="auto")
+    add("--spans", action="store_true", help="let a marked passage decide too; doubles the p-value")
+    add("--color", choices=["auto", "always", "never"], default="auto", help="for --explain")
     add_detector_arguments(parser)
+    parser.add_argument("--text-field", metavar="NAME", help="the baseline's; default: text")
 
 
 def _read(name: str, as_ids: bool) -> str | list[int]:
+    if not as_ids and format_of(name) not in (None, "text") and not name.lower().endswith(".json"):
+        raise Error(f"{name} is a corpus, which `wmrs scan` reads; or pipe it in as one text")
     text = read_text(name)
+    if not as_ids and re.fullmatch(r"\s*\[\s*\d+\s*,[\d\s,]+\]\s*", text):
+        raise Error(f"{name} looks like token ids; give --ids")
     if not as_ids:
         return text
     try:
@@ -115,6 +124,8 @@ def run(arguments: argparse.Namespace) -> None:
         evidence = lexical.evidence(detector, [document], tau=arguments.tau)  # type: ignore[list-item]
     found = explanation or evidence
     verdict = found.verdict if found else detector.detect(document, prompt=prompt)
+    if arguments.spans:
+        verdict = detector.detect(document, prompt=prompt, spans=True)
 
     if arguments.json:
         details = asdict(explanation) if explanation else {}
@@ -136,5 +147,10 @@ def run(arguments: argparse.Namespace) -> None:
         print(_summary(verdict, key))
     if detector.p_threshold < verdict.p_value <= detector.fpr and arguments.z_threshold is None:
         print(f"This key needs p <= {detector.p_threshold:.2g} for a rate of {detector.fpr:g}.")
+    has_passages = not evidence and arguments.z_threshold is None and not arguments.count
+    if verdict.status == "not_detected" and has_passages:
+        part = detector.detect(document, prompt=prompt, spans=True)
+        if part.status == "watermarked":
+            print(f"But a passage is marked, p = {format_p(part.log10_p)}; see --spans, --explain.")
     for span in explanation.spans if explanation else ():
         print(_passage(span))

@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from wmrs._html import page_path
     from wmrs.evaluate import evaluate
     from wmrs.scan import read_texts
-    from wmrs.scan._outputs import page_path
 
     paths = [*dict.fromkeys(arguments.key)]
     keys, stems = [*map(Key.load, paths)], [Path(it).stem for it in paths]

@@ -12,7 +12,7 @@ import sys
 
 from wmrs import Key
 from wmrs.cli import _generation
-from wmrs.cli._common import read_text
+from wmrs.cli._files import read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from wmrs import peers
 from wmrs._display import aligned, format_p
-from wmrs.cli._common import add_corpus_arguments, given, positive, read_secret, refuse_old_key
+from wmrs.cli._common import add_corpus_arguments, given, positive
+from wmrs.cli._files import read_secret, refuse_old_key
 
 if TYPE_CHECKING:
     from wmrs.identify import Identification

@@ -11,6 +11,7 @@ examples:
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,8 @@ from typing import Any
 from wmrs import Error, Key, _core, _model_files, lexical, peers
 from wmrs._engine_configs import config_fields
 from wmrs._key import COPIES
-from wmrs.cli._common import given, positive, read_secret, refuse_old_key
+from wmrs.cli._common import given, positive
+from wmrs.cli._files import read_secret, refuse_old_key
 
 _PLAIN_FIELDS = (
     "tokenizer",
@@ -91,8 +93,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--vocab-size", type=positive, help="the vocabulary size that the tool used")
     add("--seeding-scheme", help="lm-watermarking's name, such as selfhash or minhash")
     add("--prf", help="kgw_extended's seed function")
-    add("--self-salt", action=argparse.BooleanOptionalAction)
-    add("--select-green-tokens", action=argparse.BooleanOptionalAction)
+    add("--self-salt", action=argparse.BooleanOptionalAction, help="a token helps seed its list")
+    add("--select-green-tokens", action=argparse.BooleanOptionalAction, help="as kgw's option")
     add("--f-scheme", choices=["time", "additive", "skip", "min"], help="markllm_kgw's")
     add("--window-scheme", choices=["left", "self"], help="markllm_kgw's")
     add("--alpha", type=float, help="makes vllm_gumbel dual-key; the second key's share")
@@ -148,8 +150,14 @@ def _fields(arguments: argparse.Namespace) -> dict[str, Any]:
         fields.setdefault("device", "cuda")
     if peers.uses_torch_generator(fields["scheme"]) and "device" not in fields:
         raise Error("say where the model runs, with --device cpu or --gpu MODEL: the marks differ")
+    if "device" in fields and not peers.uses_torch_generator(fields["scheme"]):
+        raise Error(f"{fields['scheme']} is the same on every device; leave out --device and --gpu")
 
-    if arguments.secret_file or not _has_secret(fields):
+    # A configuration that leaves the secret out gives the public one.
+    is_open = not _has_secret(fields) or (arguments.from_config and peers.is_public(fields))
+    if arguments.secret_file or is_open:
+        if os.environ.get("WMRS_SECRET") and not arguments.secret_file:
+            print("wmrs: the secret is taken from WMRS_SECRET", file=sys.stderr)
         fields |= peers.secret_fields(fields["scheme"], read_secret(arguments.secret_file))
 
     model = arguments.model or arguments.from_config
@@ -187,6 +195,8 @@ def run(arguments: argparse.Namespace) -> None:
     fields = _fields(arguments)
     if given(arguments, "groups", "group_size") and not arguments.wordnet:
         raise Error("--groups and --group-size need --wordnet")
+    if arguments.text_field and not arguments.corpus:
+        raise Error("--text-field needs --corpus")
     if arguments.corpus or arguments.wordnet:
         key = _counted_key(arguments, fields)
     else:
@@ -199,7 +209,11 @@ def run(arguments: argparse.Namespace) -> None:
     if copies := [f"{stem}.{suffix}" for field, suffix in suffixes if hasattr(key, field)]:
         notes.append(f"Keep {' and '.join(copies)} beside it, and back them all up.")
     if "tokenizer" not in fields and key.scheme != "lexical":
-        notes.append("It has no tokenizer, so it reads only token ids.")
+        notes.append('It reads only token ids. For text, add a line to it: tokenizer = "MODEL"')
     if peers.is_public(key.to_dict(secret=True)):
         notes.append("This secret is public: anyone can forge or remove its mark.")
+    elif not _has_secret(fields) and key.scheme not in ("greenlist", "bands", "lexical"):
+        notes.append(
+            "Another tool's scheme is easier to forge than greenlist: see docs/security.md."
+        )
     print(*notes, sep="\n", file=sys.stderr)

@@ -10,7 +10,6 @@ The exit status is 3 if any record of a corpus was copied unmarked.
 """
 
 import argparse
-import glob
 import json
 import os
 import re
@@ -20,8 +19,10 @@ from pathlib import Path
 
 from wmrs import Error, Key, lexical
 from wmrs._display import printable
+from wmrs._files import replacing
 from wmrs._formats import codec_of, format_of
-from wmrs.cli._common import INCOMPLETE, add_text_arguments, given, read_bytes, read_text
+from wmrs.cli._common import INCOMPLETE, add_text_arguments, given
+from wmrs.cli._files import read_bytes, read_text, refuse_own_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,17 +49,6 @@ def _refuse_records(start: bytes, arguments: argparse.Namespace) -> bytes:
     return start
 
 
-def _check_output(arguments: argparse.Namespace) -> None:
-    output = Path(arguments.output)
-    own = [
-        *arguments.inputs,
-        *Path(arguments.key).parent.glob(f"{glob.escape(Path(arguments.key).stem)}.lexicon.tsv"),
-        arguments.key,
-    ]
-    if output.exists() and any(Path(it).exists() and output.samefile(it) for it in own):
-        raise Error(f"{output} is an input or part of the key, and is never overwritten")
-
-
 def _mark_text(marker: lexical.Marker, arguments: argparse.Namespace) -> None:
     name, output = arguments.inputs[0], None if arguments.output == "-" else arguments.output
     if output is None and name == "-":
@@ -77,15 +67,18 @@ def _mark_text(marker: lexical.Marker, arguments: argparse.Namespace) -> None:
         raise Error("one text is written to one plain file; name that as the output")
     elif Path(output).is_file() and not arguments.overwrite:
         raise Error(f"{output} exists; choose another output, or pass --overwrite")
-    else:
+    elif Path(output).exists() and not Path(output).is_file():
         Path(output).write_bytes(marked)
+    else:
+        with replacing(Path(output).resolve()) as file:
+            file.write(marked)
 
 
 def run(arguments: argparse.Namespace) -> int:
     key, name = Key.load(arguments.key), arguments.inputs[0]
     marker, is_one_text = lexical.Marker(key), _is_one_text(arguments)
     if arguments.output:
-        _check_output(arguments)
+        refuse_own_files([arguments.output], [arguments.key], arguments.inputs)
     if arguments.edits:
         if not is_one_text or arguments.output:
             raise Error("--edits takes one text, and prints to stdout")
@@ -95,9 +88,11 @@ def run(arguments: argparse.Namespace) -> int:
     elif is_one_text:
         _mark_text(marker, arguments)
     else:
+        from wmrs.scan import mark_corpus
+
         options = given(arguments, "output", "format", "text_field", "overwrite")
-        done = lexical.mark_corpus(key, arguments.inputs, **options)
-        print(f"Marked {done.records - done.unmarked:,} records.", file=sys.stderr)
+        done = mark_corpus(key, arguments.inputs, **options)
+        print(f"Copied {done.records:,} records, with any lexicon words marked.", file=sys.stderr)
         if done.unmarked:
             lines = [f"INCOMPLETE: {done.unmarked:,} were copied unmarked.", *done.first_errors[:3]]
             print(*map(printable, lines), sep="\n  ", file=sys.stderr)

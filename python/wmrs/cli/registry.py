@@ -6,6 +6,9 @@ examples:
   wmrs registry init works.db
   wmrs registry add works.db essay.txt --label "Essay, first edition" > receipt.json
   wmrs registry check works.db suspect.txt
+  wmrs registry receipt works.db 1 > receipt.json
+  wmrs registry head works.db --since 1 > head.json
+  wmrs registry timestamp works.db --url https://tsa.example --authority root.pem
   wmrs registry verify receipt.json --public-key works.db.pub --text essay.txt
   wmrs registry audit works.db --against receipt.json
 """
@@ -19,7 +22,8 @@ from typing import TYPE_CHECKING, Any
 
 from wmrs._display import printable
 from wmrs.cli import _common
-from wmrs.cli._common import given, positive, read_objects, read_text, registry_options
+from wmrs.cli._common import given, positive, registry_options
+from wmrs.cli._files import read_objects, read_text
 
 if TYPE_CHECKING:
     from wmrs.zero.registry import Check, Registry

@@ -14,6 +14,7 @@ import re
 
 from wmrs import Error
 from wmrs.cli import _common
+from wmrs.cli._files import refuse_own_files
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("more machines").add_argument
     add("--shard", type=_shard, metavar="I/N", help="do one of N parts; see `wmrs merge`")
-    add("--engine", choices=["local", "ray"])
+    add("--engine", choices=["local", "ray"], help="default: local")
     add("--address", help="the Ray cluster to join (default: start a local one)")
     _common.add_detector_arguments(parser)
     _common.add_summary_arguments(parser)
@@ -54,6 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.json and "-" in (arguments.output, arguments.keep, arguments.drop):
         raise Error("stdout cannot take both the rows and the --json summary")
+    outputs = _common.given(arguments, "output", "keep", "drop", "unreadable").values()
+    refuse_own_files(outputs, arguments.key, arguments.baseline or ())
     summary = scan(
         keys,
         arguments.inputs,
@@ -62,7 +65,9 @@ def run(arguments: argparse.Namespace) -> int:
         **_common.given(arguments, "keep", "drop", "unreadable", "overwrite"),
         **_common.given(arguments, "spans", "pool", "tau", "shard", "engine", "address"),
         **_common.corpus_options(arguments),
-        **_common.detector_options(arguments, keys[0]),
+        **_common.detector_options(
+            arguments, next((it for it in keys if it.scheme == "lexical"), keys[0])
+        ),
         **_common.summary_options(arguments),
     )
     is_result = not (arguments.output or arguments.keep or arguments.drop)

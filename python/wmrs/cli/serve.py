@@ -85,6 +85,10 @@ def run(arguments: argparse.Namespace) -> None:
             log.warning(
                 "results cannot be signed: the key's folder is read-only; see --signing-key"
             )
+        if arguments.tokens and not (
+            arguments.tls or arguments.proxy or is_loopback(arguments.host)
+        ):
+            log.warning("tokens and texts arrive unencrypted; see --tls and --proxy")
         tls = {"ssl_certfile": arguments.tls, "ssl_keyfile": arguments.tls_key}
         proxies = arguments.proxy or ()
         _server.run(app, listener, limits.read_seconds, proxies, arguments.drain, **tls)

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         ]
         print(*map(printable, aligned([("Name", "Role", "Quota"), *rows])), sep="\n")
     elif arguments.name is None:
-        raise Error("give the caller's name")
+        raise Error(f"give the file and then the name: wmrs token {arguments.action} FILE NAME")
     elif arguments.action == "revoke":
         revoke_token(arguments.file, arguments.name)
     else:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from wmrs import Error
+from wmrs._files import write_json
 from wmrs.cli import _diffusion
 from wmrs.cli._common import (
     add_encoder_arguments,
@@ -118,7 +119,7 @@ def _calibration(arguments: argparse.Namespace) -> dict[str, Any]:
     texts = read_texts(arguments.inputs, **given(arguments, "format", "text_field"))
     prints = [*fingerprinter.all(islice(texts, arguments.documents))]
     calibration = Calibration.of(fingerprinter.encoder.name, prints)
-    output.write_text(json.dumps(calibration.to_dict()))
+    write_json(output, calibration.to_dict())
     pairs = {name: sum(count for _, count in it) for name, it in calibration.counts.items()}
     return {"threshold": calibration.threshold, "pairs": pairs}
 

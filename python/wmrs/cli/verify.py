@@ -7,15 +7,15 @@ examples:
 import argparse
 import json
 
-from wmrs.cli._common import read_objects, read_text
+from wmrs.cli._files import read_objects, read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("result", help="a signed result, or the answer that holds it; - is stdin")
     add("--public-key", required=True, metavar="PEM", help="the verifier's")
-    text = "also check that this is the tested text or ids; for a pooled test, give all in order"
-    add("--text", metavar="FILE", nargs="+", action="extend", default=[], help=text)
+    text = "also check that this is the tested text or ids; for a pooled test, repeat it in order"
+    add("--text", metavar="FILE", action="append", default=[], help=text)
 
 
 def run(arguments: argparse.Namespace) -> None:

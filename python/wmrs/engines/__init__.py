@@ -1,1 +1,1 @@
-"""Scanning on other frameworks: Ray Data and datatrove."""
+"""Steps for other frameworks' pipelines."""

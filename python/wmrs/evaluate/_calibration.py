@@ -14,7 +14,6 @@ from wmrs import Detector, Error, Key, _core, _html, _plots
 from wmrs._files import PathLike, replacing
 from wmrs.evaluate._intervals import RISK, at_least, interval
 from wmrs.scan import Summary, scan
-from wmrs.scan._outputs import page_path
 from wmrs.scan._summary import levels_and_counts
 from wmrs.scan._tallies import BINS_PER_DECADE, LENGTH_EDGES
 
@@ -92,8 +91,7 @@ class Calibration:
             _plots.rate_plot(curves, self.summary.distinct_tested),
             _html.table(header, rows),
         ]
-        with replacing(page_path(path)) as file:
-            file.write(_html.page(f"False positives of key {self.key}", sections))
+        _html.write_page(path, _html.page(f"False positives of key {self.key}", sections))
 
     def store(self, key_file: PathLike) -> None:
         """Records the threshold in the key's file, whose other lines stay as they are."""

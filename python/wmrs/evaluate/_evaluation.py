@@ -4,10 +4,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from wmrs import _html
-from wmrs._files import PathLike, replacing
+from wmrs._files import PathLike
 from wmrs._plots import Curve, line_plot, linear_axis
 from wmrs.evaluate._measures import Power, Quality, Share
-from wmrs.scan._outputs import page_path
 
 _ATTACK_AXES = {
     "truncation": "cut off (%)",
@@ -100,5 +99,4 @@ class Evaluation:
             ]
             sections.append(_html.heading(attack.replace("_", " ").capitalize()))
             sections.append(line_plot(linear_axis(label, curves[0].xs[-1]), _FOUND, curves))
-        with replacing(page_path(path)) as file:
-            file.write(_html.page(f"Watermarks in {self.model}", sections))
+        _html.write_page(path, _html.page(f"Watermarks in {self.model}", sections))

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wmrs import Detector, _core
+from wmrs import Detector
 from wmrs.evaluate._attacks import ATTACKS, words_of
 from wmrs.evaluate._intervals import interval
 
@@ -93,13 +93,12 @@ class Power:
             for length in range(_STEP, longest + 1, _STEP)
             if (detector.detect_batch(starts(length)).status == "watermarked").mean() >= 0.5
         )
-        # As `scan --spans` does, which is how one looks for a passage in other text.
-        passages, survival = _core.Scanner([detector._native], True, False), {}
+        survival = {}
         for name, (attack, levels) in ATTACKS.items():
             rng, shares = random.Random(seed), {}
             for lost in levels:
                 texts = [attack(it, lost, other_words, rng) for it in words]
-                statuses = (passages.detect(it, None)[1][0] for it in texts)
+                statuses = (detector.detect(it, spans=True).status for it in texts)
                 shares[lost] = Share.of([*statuses]) if name == "mixing" else share(texts)
             survival[name] = shares
         by_length = {length: share(starts(length)) for length in _LENGTHS if length <= longest}

@@ -164,7 +164,8 @@ def identify(
         raise Error("there is no text to search; give a few marked replies")
     sizes = [it for it in vocab_sizes if it > max(seen)] + _sizes(max(seen) + 1, tokenizer, model)
     sizes = [*dict.fromkeys(sizes)] or [max(seen) + 2]
-    space = Space(str(secret), sizes, [*map(peers.gpu_threads, gpus)])
+    written = str(secret if isinstance(secret, str | int) else [*map(int, secret)])
+    space = Space(written, sizes, [*map(peers.gpu_threads, gpus)])
 
     with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
         common = {"special_ids": special_ids}

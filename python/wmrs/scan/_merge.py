@@ -7,7 +7,7 @@ from wmrs import Error, Key
 from wmrs._files import PathLike
 from wmrs.scan import _report
 from wmrs.scan._distinct import Hashes, is_list, listed_hashes, stored_hashes
-from wmrs.scan._outputs import local_path, page_path
+from wmrs.scan._outputs import local_path
 from wmrs.scan._resume import differences
 from wmrs.scan._run import POOL_BYTES
 from wmrs.scan._scorer import Scorer
@@ -75,5 +75,5 @@ def merge(
 
     summary = summarize(settings, totals, hashes, ordered)
     if report is not None:
-        _report.write(page_path(report), summary, fdr)
+        _report.write(report, summary, fdr)
     return summary

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 
-from wmrs import Error, _html
-from wmrs._files import PathLike
+from wmrs import Error
+from wmrs._files import PathLike, writing
 from wmrs._formats import format_of
 from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import STDIN, InputFile
@@ -21,7 +21,8 @@ def local_path(name: PathLike) -> Path:
         raise Error("outputs must be local paths, since resuming rewrites their ends")
     path = Path(name)
     if os.fspath(name).endswith(("/", os.sep)):
-        path.mkdir(parents=True, exist_ok=True)
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
     return path if is_stream(path) else path.resolve()
 
 
@@ -40,15 +41,12 @@ def _is_match(path: Path, pattern: str) -> bool:
     return fnmatch(str(path), pattern) if "**" in pattern else path.match(pattern)
 
 
-def page_path(name: PathLike, outputs: "Outputs | None" = None) -> Path:
-    """Where a report may be written: to a new file, or over another report."""
-    path = local_path(name)
-    if is_stream(path) or path.is_dir() or (outputs and path in outputs.paths):
-        raise Error(f"{name}: a report needs a file of its own")
-    if path.exists() and not _html.is_page(path):
-        raise Error(f"{path} exists and is not a report of wmrs, so it is never overwritten")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def refuse_skipped(skipped: Sequence[str]) -> None:
+    if skipped:
+        raise Error(
+            f"a copy would lack {len(skipped):,} files of no known format, such as {skipped[0]}; "
+            "name the files to read, or give --format"
+        )
 
 
 class Outputs:

@@ -26,7 +26,7 @@ def _verdict(
         )
         for block in blocks:
             pool.add(block)
-        return Verdict(*pool.verdict(tries, fpr, least_z)).to_dict()
+        return Verdict(*pool.verdict(tries, entry.get("p_threshold", fpr), least_z)).to_dict()
     baseline = (counted := entry["lexical"]["baseline"]) and Baseline(**counted)
     tally = _core.Tally(Detector(keys[number], fpr, z_threshold=least_z, baseline=baseline)._native)
     for block in blocks:
@@ -42,7 +42,7 @@ def pooled(
         _verdict(settings, number, keys, hashes(f"units-{number}")) | {"key": entry["id"]}
         for number, entry in enumerate(settings["keys"])
     )
-    return min(verdicts, key=lambda verdict: (verdict["log10_p"], -verdict["z"]))
+    return min(verdicts, key=lambda it: (it["status"] != "watermarked", it["log10_p"], -it["z"]))
 
 
 def findings(verdict: dict[str, Any], with_table: bool) -> list[str]:

@@ -1,15 +1,13 @@
 """A scan's summary as one HTML page."""
 
-from pathlib import Path
-
 from wmrs import _html, _plots
 from wmrs._display import format_p
-from wmrs._files import replacing
+from wmrs._files import PathLike
 from wmrs.lexical._evidence import TABLE_HEADER, TABLE_WARNING, Evidence
 from wmrs.scan._summary import Summary, levels_and_counts
 
 
-def write(path: Path, summary: Summary, fdr: float) -> None:
+def write(path: PathLike, summary: Summary, fdr: float) -> None:
     levels, counts = levels_and_counts(summary.histogram().sum(axis=0))
     shares = counts / max(summary.distinct_tested, 1)
     curve = _plots.Curve("this corpus", levels.tolist(), shares.tolist())
@@ -58,5 +56,4 @@ def write(path: Path, summary: Summary, fdr: float) -> None:
         ]
     if errors:
         sections += [_html.heading("First errors"), _html.table(("File", "Row", "Cause"), errors)]
-    with replacing(path, 0o600 if is_secret else 0o666) as file:
-        file.write(_html.page("wmrs scan report", sections))
+    _html.write_page(path, _html.page("wmrs scan report", sections), 0o600 if is_secret else 0o666)

@@ -18,9 +18,10 @@ _IN_WORDS = {"keys": "the key or its threshold", "keys_check": "the key", "input
 def _key_settings(detector: Detector) -> dict[str, Any]:
     key = detector.key
     settings = {"id": key.id, "gamma": getattr(key, "gamma", None), "fpr": detector.fpr}
+    if detector.p_threshold != detector.fpr:
+        settings["p_threshold"] = detector.p_threshold
     if key.scheme == "lexical":
-        baseline = detector._options.get("baseline")
-        return settings | {"lexical": {"baseline": baseline and asdict(baseline)}}
+        return settings | {"lexical": {"baseline": detector.baseline and asdict(detector.baseline)}}
     return settings | ({"has_table": True} if hasattr(key, "bands") else {})
 
 

@@ -5,21 +5,19 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from wmrs import Error
+from wmrs import Error, Key
 from wmrs._files import PathLike, writing
+from wmrs.lexical import Marker
 from wmrs.scan import _splits
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import Addition, Copy, CopyPlan, addition_of
 from wmrs.scan._inputs import InputFile, list_inputs
 from wmrs.scan._journal import Journal, is_stream
-from wmrs.scan._outputs import local_path, refuse_inputs
+from wmrs.scan._outputs import local_path, refuse_inputs, refuse_skipped
 from wmrs.scan._reading import Places, chunks, input_names
 from wmrs.scan._totals import ERRORS_SHOWN
-
-if TYPE_CHECKING:
-    from wmrs.lexical import Marker
 
 
 def _has_byte_order_mark(file: InputFile) -> bool:
@@ -30,7 +28,7 @@ def _has_byte_order_mark(file: InputFile) -> bool:
 
 
 class _Rewriter:
-    def __init__(self, marker: "Marker", files: Sequence[InputFile], text_field: str) -> None:
+    def __init__(self, marker: Marker, files: Sequence[InputFile], text_field: str) -> None:
         self._marker, self._files = marker, files
         self._selection, self._places = Selection(text_field, False, ("id",), True), Places(files)
         self.records = self.unmarked = 0
@@ -57,22 +55,27 @@ class _Rewriter:
                     yield addition_of(excerpt, file, plan.target(file))
 
 
-def rewrite(
-    marker: "Marker",
+class MarkedCorpus(NamedTuple):
+    records: int
+    unmarked: int
+    """Records with no readable text, which were copied as they are."""
+    first_errors: list[str]
+
+
+def mark_corpus(
+    key: Key,
     inputs: PathLike | Iterable[PathLike],
-    output: PathLike,
-    format: str | None,
-    text_field: str,
-    overwrite: bool,
-) -> tuple[int, int, list[str]]:
-    """The number of records and of unreadable ones, and what is wrong with the first of those."""
+    output: PathLike = "-",
+    *,
+    format: str | None = None,
+    text_field: str = "text",
+    overwrite: bool = False,
+) -> MarkedCorpus:
+    """Copies what `scan` reads under a lexical key: to one file of the same format, or a folder."""
+    marker = Marker(key)
     path = local_path(output)
     files, skipped = list_inputs(input_names(inputs), format, [str(path)], False)
-    if skipped:
-        raise Error(
-            f"a copy would lack {len(skipped):,} files of no known format, such as {skipped[0]}; "
-            "name the files to mark, or give --format"
-        )
+    refuse_skipped(skipped)
     if not files or any(file.format == "wet" for file in files):
         raise Error("expected JSON Lines, CSV, Parquet, Arrow or text files to mark")
     plan, rewriter = CopyPlan.of("output", path, files, ""), _Rewriter(marker, files, text_field)
@@ -100,4 +103,4 @@ def rewrite(
             if draft.target(file).exists():
                 plan.target(file).parent.mkdir(parents=True, exist_ok=True)
                 draft.target(file).replace(plan.target(file))
-    return rewriter.records, rewriter.unmarked, rewriter.first_errors
+    return MarkedCorpus(rewriter.records, rewriter.unmarked, rewriter.first_errors)

@@ -9,13 +9,14 @@ from typing import Any
 
 from wmrs import Error, Key
 from wmrs._files import PathLike
+from wmrs._html import page_path
 from wmrs.lexical._evidence import check_tau
 from wmrs.scan import _report, _resume, _splits, _threads
 from wmrs.scan._chunks import Selection
 from wmrs.scan._copies import CopyPlan
 from wmrs.scan._inputs import InputFile, Listing, list_inputs
 from wmrs.scan._job import Job, Outcome
-from wmrs.scan._outputs import Outputs, page_path, refuse_inputs
+from wmrs.scan._outputs import Outputs, refuse_inputs, refuse_skipped
 from wmrs.scan._reading import input_names
 from wmrs.scan._scorer import Scorer
 from wmrs.scan._sink import Sink
@@ -68,13 +69,19 @@ def scan(
         output, output_format, {"keep": keep, "drop": drop, "unreadable": unreadable}, tag
     )
     names = input_names(inputs)
-    page = None if report is None else page_path(report, outputs)
+    page = None if report is None else page_path(report)
+    if page in outputs.paths:
+        raise Error(f"{report}: a report needs a file of its own")
+    if only_flagged and output is None:
+        raise Error("--only-flagged chooses among rows, so it needs -o")
     if shard:
         outputs.refuse_inside(names)
 
     with outputs.held() as state:
         saved = state.read()
         listing = _listing(names, format, outputs, saved)
+        if outputs.copies:
+            refuse_skipped(listing.skipped)
         # With fewer files than shards, each shard takes its share of every file's records.
         by_file = len(listing.files) >= count
         files = listing.files[index::count] if by_file else listing.files
@@ -147,9 +154,9 @@ def _outcomes(
     job: Job, splits: Iterator[_splits.Split], engine: str, address: str | None
 ) -> Generator[Outcome, None, None]:
     if engine == "ray":
-        from wmrs.engines import ray
+        from wmrs.scan import _ray
 
-        yield from ray.outcomes(job, splits, address)
+        yield from _ray.outcomes(job, splits, address)
     else:
         yield from _threads.outcomes(job, splits, job.scorer.detectors[0].threads)
 

@@ -88,9 +88,11 @@ class Summary:
             )
         cutoff, discoveries = self.fdr_cutoff(fdr)
         promise = f"a false discovery rate of {100 * fdr:g}%"
-        if cutoff is None:
-            lines.append(f"No cut-off holds {promise} with a document left.")
-        else:
+        if cutoff is None and self.distinct_tested:
+            lines.append(f"No document is strong enough for {promise}.")
+        elif cutoff is None and self.distinct and not self.pooled:
+            lines.append("--pool tests short documents together, as a lexical key needs.")
+        elif cutoff is not None:
             lines.append(
                 f"For {promise}, take p <= {cutoff:.2g}: {discoveries:,} distinct documents."
             )

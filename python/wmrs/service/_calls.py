@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_type_hints
 
 import msgspec
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from wmrs import Error, _core
@@ -86,6 +88,14 @@ def _without_input(error: msgspec.DecodeError, fields: tuple[str, ...]) -> str:
     return str(error).replace("$.", "")
 
 
+def _has_more_parts(json: str, most: int) -> bool:
+    """Counts strings and lists, since building millions of them would hold up every request."""
+    if len(json) < 2 * most or json.count("[") + json.count('"') // 2 <= most:
+        return False
+    pieces = json.replace("\\\\", "").replace('\\"', "").split('"', 2 * most + 2)
+    return len(pieces) // 2 + sum(it.count("[") for it in pieces[::2]) > most
+
+
 class Operation:
     """An ASGI app around `handler(call)` or `handler(call, body)`, whose hints give its schema.
 
@@ -97,7 +107,7 @@ class Operation:
         gate: Gate,
         path: str,
         handler: Callable[..., Awaitable[object]],
-        needs: Literal["anyone", "name", "expert"] = "anyone",
+        needs: Literal["anyone", "name", "expert", "operator"] = "anyone",
     ) -> None:
         self._gate, self.path, self.handler, self._needs = gate, path, handler, needs
         self.body_type = get_type_hints(handler).get("body")
@@ -113,6 +123,10 @@ class Operation:
                 headers = [*headers, (b"retry-after", b"%d" % math.ceil(refusal.retry_after))]
             if status == 401:
                 headers = [*headers, (b"www-authenticate", b"Bearer")]
+        except HTTPException as refusal:
+            # The way in which a host's login refuses a caller.
+            status, answer = refusal.status_code, Problem(str(refusal.detail))
+            headers = [*headers, *Response(headers=refusal.headers, status_code=204).raw_headers]
         except Exception as error:
             status, answer = 500, Problem("the verifier failed; its log says where")
             log.error("%s failed", self.path, extra={"fields": described(error)})
@@ -140,7 +154,8 @@ class Operation:
         call.is_expert = caller.role == "expert"
         if self._needs == "name" and is_anonymous(caller):
             raise Refusal(401, "this route needs an access token")
-        if self._needs == "expert":
+        is_operator = self._needs == "operator" and self._gate.access.is_own_machine(call.scope)
+        if self._needs in ("expert", "operator") and not is_operator:
             call.require_expert("this route")
         if self._decoder is None:
             return await self.handler(call)
@@ -154,7 +169,10 @@ class Operation:
 
     def _parsed(self, body: bytes) -> Any:
         try:
-            return self._decoder.decode(_core.decode(body))
+            text, most = _core.decode(body), max(self._gate.limits.pool, self._gate.limits.batch)
+            if _has_more_parts(text, most + 2 * len(self.body_type.__struct_fields__)):
+                raise Refusal(413, f"the request is over the limit of {most:,} documents")
+            return self._decoder.decode(text)
         except msgspec.DecodeError as error:
             fields = self.body_type.__struct_fields__
             raise Refusal(422, _without_input(error, fields)) from None

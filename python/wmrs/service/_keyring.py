@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wmrs import Detector, Error, Key, _core, lexical
 from wmrs._files import PathLike
-from wmrs._key import COPIES
+from wmrs._key import files_of
 from wmrs.service._limits import Refusal
 from wmrs.service._watched import Watched
 
@@ -80,9 +80,7 @@ def watched_keyring(
 
     def with_their_copies() -> list[Path]:
         """A key may arrive before its tokenizer does."""
-        files = [*key_files()]
-        copies = (it.with_name(f"{it.stem}.{end}") for it in files for end in COPIES.values())
-        return [*files, *filter(Path.exists, copies)]
+        return [it for key in key_files() for it in files_of(key) if it == key or it.exists()]
 
     def detector_of(key: Key) -> Detector:
         """A key that has not changed keeps its parsed tokenizer and its cache."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from bisect import bisect_left
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -35,13 +36,15 @@ class _Lane:
 
 
 class Lanes:
+    """For small, large and huge work. Nothing waits behind work of a larger class."""
+
     def __init__(self, most_small_effort: int, waiting: int, threads: int | None = None) -> None:
-        self._most_small_effort = most_small_effort
-        self._small = _Lane(threads or os.cpu_count() or 1, waiting)
-        self._large = _Lane(1, waiting // 8)
+        self._bounds = most_small_effort, 32 * most_small_effort
+        small = _Lane(threads or os.cpu_count() or 1, waiting)
+        self._lanes = small, _Lane(1, waiting // 8), _Lane(1, waiting // 8)
 
     async def run(self, effort: int, work: Callable[[], T]) -> T:
-        return await (self._small if effort <= self._most_small_effort else self._large).run(work)
+        return await self._lanes[bisect_left(self._bounds, effort)].run(work)
 
     def busy(self) -> int:
-        return self._small.busy + self._large.busy
+        return sum(it.busy for it in self._lanes)

@@ -7,6 +7,7 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
+from wmrs import Error
 from wmrs.service._calls import Operation, Plain
 from wmrs.service._messages import Problem
 
@@ -37,6 +38,11 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
     return {"content": {"application/json": {"schema": schema}}}
 
 
+def _not_mounted() -> None:
+    """`include_router` copies a route's function, and leaves behind the app that serves it."""
+    raise Error("add the verifier to your app with `mount`, and not with `include_router`")
+
+
 def add_operations(app: FastAPI, operations: Sequence[Operation]) -> None:
     types = [Problem, *map(_answer_type, operations), *(it.body_type for it in operations)]
     types = [it for it in types if it not in (None, Plain)]
@@ -61,7 +67,7 @@ def add_operations(app: FastAPI, operations: Sequence[Operation]) -> None:
             extra["parameters"] = [_NUMBER]
         route = APIRoute(
             operation.path,
-            lambda: None,
+            _not_mounted,
             methods=["POST" if body else "GET"],
             operation_id=operation.handler.__name__,
             summary=operation.handler.__doc__,

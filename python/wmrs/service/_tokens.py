@@ -25,6 +25,8 @@ class Caller(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Verdicts an hour; by default the service's."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.quota, int) and self.quota < 1:
+            raise Error("a quota is at least 1; to shut a caller out, do not let them in")
         if self.quota == "unlimited" and self.role != "expert":
             raise Error("only an expert can go without a quota: enough verdicts reveal the key")
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from wmrs import Error
-from wmrs._files import PathLike
-from wmrs._signatures import canonical, is_signed, public_key
+from wmrs._files import PathLike, canonical
+from wmrs._signatures import is_signed, public_key
 from wmrs.zero._fingerprint import split, text_sha256
 from wmrs.zero.registry import _merkle
 from wmrs.zero.registry._keys import sha256

@@ -16,8 +16,7 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from wmrs import Error, _files, _signatures
-from wmrs._files import PathLike
-from wmrs._signatures import canonical
+from wmrs._files import PathLike, canonical
 from wmrs.zero._calibration import Calibration, calibration_for
 from wmrs.zero._comparison import FEWEST_UNITS, Comparison, aligned, threshold_of
 from wmrs.zero._fingerprint import DEFAULT_ENCODER, Fingerprint, Fingerprinter

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from wmrs import Error
-from wmrs._files import PathLike
-from wmrs._signatures import canonical, is_signed
+from wmrs._files import PathLike, canonical
+from wmrs._signatures import is_signed
 from wmrs.zero.registry import _merkle
 from wmrs.zero.registry._keys import sha256
 

@@ -93,7 +93,14 @@ impl Key {
         } else {
             fields.insert("secret".into(), scheme.random_secret()?.into());
         }
-        Self::from_fields(fields)
+        let key = Self::from_fields(fields.clone())?;
+        match &key.keying {
+            Keying::Peer(peer) if peer.loses_lists() => {
+                fields.remove("secret");
+                Self::generate(fields)
+            }
+            _ => Ok(key),
+        }
     }
 
     /// The key with these fields. It reads any band table or lexicon that they name, but has no tokenizer

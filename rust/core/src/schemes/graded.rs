@@ -48,14 +48,23 @@ pub(crate) struct Totals {
     pub(super) score: f64,
     pub(super) weighted_score: f64,
     /// For each entry of a SynthID table, the weight of all that read it.
-    pub(super) loads: Vec<u64>,
+    pub(super) entries: Loads,
+    /// The same for a layer whose secret is 0.
+    pub(super) places: Loads,
+}
+
+/// Sums for a table's entries, of which few may be used.
+#[derive(Default)]
+pub(super) struct Loads {
+    loads: Vec<u64>,
     /// The entries with a load.
     loaded: Vec<u32>,
 }
 
-impl Totals {
-    /// Adds `weight` to each of `entries`, which it overwrites.
-    pub(super) fn load(&mut self, entries: &mut [u32], weight: u64) {
+impl Loads {
+    /// Adds `weight` to each of `entries`, which lie below `size`, and which it overwrites.
+    pub(super) fn add(&mut self, entries: &mut [u32], weight: u64, size: usize) {
+        self.loads.resize(self.loads.len().max(size), 0);
         // Whether an entry is new is too random to branch on.
         let mut fresh = 0;
         for at in 0..entries.len() {
@@ -67,21 +76,14 @@ impl Totals {
         self.loaded.extend(&entries[..fresh]);
     }
 
-    /// The sum of the squared distances from their mean of the loads of a table of `size` entries,
-    /// which together have this `weight`. The loads start again from 0.
-    pub(super) fn take_squared_loads(&mut self, weight: f64, size: usize) -> f64 {
-        let (mean, unread) = (weight / size as f64, size - self.loaded.len());
-        let mut sums = [unread as f64 * mean * mean, 0.0, 0.0, 0.0];
-        for four in self.loaded.chunks(4) {
-            for (sum, &entry) in sums.iter_mut().zip(four) {
-                let load = std::mem::take(&mut self.loads[entry as usize]);
-                *sum += (load as i64 as f64 - mean).powi(2);
-            }
-        }
-        self.loaded.clear();
-        sums.iter().sum()
+    /// The entries that have a load, with it. They start again from 0.
+    pub(super) fn take(&mut self) -> Vec<(u32, u64)> {
+        let take = |entry| (entry, std::mem::take(&mut self.loads[entry as usize]));
+        self.loaded.drain(..).map(take).collect()
     }
+}
 
+impl Totals {
     /// The number of draws, their score and their weighted score, which start again from 0.
     pub(super) fn take(&mut self) -> (u64, f64, f64) {
         use std::mem::take;
@@ -185,6 +187,7 @@ mod tests {
                     let quick = scheme.weigh(&draws, &mut totals);
                     let sum: f64 = scheme.grades(&draws).into_iter().map(f64::from).sum();
                     assert!((f64::from(quick.score) - sum).abs() < 1e-8, "{fields}");
+                    assert!((quick.ln_p() - plain.ln_p()).abs() < 1e-6);
                     assert!((quick.statistic.z() - plain.statistic.z()).abs() < 1e-8);
                 });
             }

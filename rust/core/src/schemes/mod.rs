@@ -8,6 +8,7 @@ mod gumbel;
 mod sglang;
 mod synthid;
 mod synthid_loads;
+mod synthid_secrets;
 mod unigram;
 mod vllm;
 

@@ -1,10 +1,14 @@
 //! SynthID-Text. A window's hash gives one bit, its g-value, in each of several layers. DeepMind
 //! goes on hashing for that bit, and transformers looks it up in a table of coins.
 
+use std::collections::BTreeMap;
+
+use once_cell::race::OnceBox;
 use sha2::{Digest, Sha256};
 
 use super::graded::{PeerRule, fold_contexts};
 use super::synthid_loads::{self, SIZE};
+use super::synthid_secrets::Correlator;
 use super::{Graded, Totals, Windows};
 use crate::Score;
 use crate::detect::Evidence;
@@ -15,6 +19,8 @@ use crate::stats::{Null, Statistic, binomial_ln_tail};
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
 /// Enough draws to hide the latency of a chain of multiplications.
 const BATCH: usize = 256;
+/// The tail over secrets takes fifty times as long as a page, so it only checks p-values below this.
+const CHECKED_P: f64 = 0.01;
 
 pub(crate) struct SynthIdSettings {
     pub(crate) secrets: Vec<i64>,
@@ -39,6 +45,7 @@ pub(crate) struct SynthId {
     layers: Vec<(u64, u64)>,
     /// transformers' coins, and their share of ones.
     table: Option<(Vec<u8>, f64)>,
+    correlator: OnceBox<Correlator>,
 }
 
 #[inline(always)]
@@ -65,6 +72,7 @@ fn signs(weighted_ones: f64, weight: f64, share: f64, squares: f64) -> Statistic
         excess: weighted_ones - share * weight,
         most: (1.0 - share) * weight,
         deviation: squares.max(0.0).sqrt() / 2.0,
+        least_ln_p: f64::NEG_INFINITY,
     }
 }
 
@@ -94,6 +102,7 @@ impl SynthId {
                 .map_or(digest.iter().fold(0, reduce) as u64, |_| 1),
             layers: secrets.zip((0..=last).map(weight)).collect(),
             table,
+            correlator: OnceBox::new(),
             settings,
         }
     }
@@ -153,10 +162,40 @@ impl SynthId {
         let weight = self.weight(scored);
         let squares = weighted.squares as f64 - weight * weight / SIZE as f64;
         Some(Evidence {
-            statistic: signs(weighted.ones as f64, weight, *share, squares),
+            statistic: self.checked(
+                signs(weighted.ones as f64, weight, *share, squares),
+                weighted.ones as f64,
+                places.iter().map(|&place| (place.into(), 1)),
+            ),
             score: Score::Count(score),
             scored,
         })
+    }
+
+    /// `signs` holds over the table's coins. This makes a small p-value hold over secrets too.
+    fn checked(
+        &self,
+        mut signs: Statistic,
+        weighted_ones: f64,
+        places: impl Iterator<Item = (u32, u64)>,
+    ) -> Statistic {
+        let is_small = signs.ln_p() <= CHECKED_P.ln();
+        if let (Statistic::Signs { least_ln_p, .. }, Some((coins, _))) = (&mut signs, &self.table)
+            && is_small
+            && coins.len().is_power_of_two()
+        {
+            let (mut counts, mut by_offset) = (vec![0.0; coins.len()], BTreeMap::new());
+            places.for_each(|(place, count)| counts[place as usize] += count as f64);
+            for &(secret, weight) in &self.layers {
+                *by_offset.entry(secret % coins.len() as u64).or_default() += weight;
+            }
+            let weights: Vec<u64> = by_offset.into_values().collect();
+            let correlator = self
+                .correlator
+                .get_or_init(|| Correlator::new(coins).into());
+            *least_ln_p = correlator.ln_tail(counts, &weights, weighted_ones);
+        }
+        signs
     }
 
     fn weight(&self, draws: u64) -> f64 {
@@ -217,7 +256,6 @@ impl Graded for SynthId {
     fn add(&self, draws: &[u64], totals: &mut Totals) {
         totals.draws += draws.len() as u64;
         let size = self.table.as_ref().map_or(0, |table| table.0.len());
-        totals.loads.resize(totals.loads.len().max(size), 0);
         let (mut entries, mut bits) = ([0; BATCH], [0; BATCH]);
         for draws in draws.chunks(BATCH) {
             let bits = &mut bits[..draws.len()];
@@ -227,8 +265,14 @@ impl Graded for SynthId {
                 totals.score += f64::from(ones);
                 totals.weighted_score += f64::from(ones) * weight as f64;
                 if size > 0 {
-                    totals.load(&mut entries[..draws.len()], weight);
+                    totals
+                        .entries
+                        .add(&mut entries[..draws.len()], weight, size);
                 }
+            }
+            if size > 0 {
+                find_entries(draws, 0, size, &mut entries);
+                totals.places.add(&mut entries[..draws.len()], 1, size);
             }
         }
     }
@@ -241,7 +285,15 @@ impl Graded for SynthId {
         let weight = self.weight(scored);
         let signs = |share, squares| signs(weighted, weight, share, squares);
         let statistic = match &self.table {
-            Some((coins, share)) => signs(*share, totals.take_squared_loads(weight, coins.len())),
+            Some((coins, share)) => {
+                let (loads, mean) = (totals.entries.take(), weight / coins.len() as f64);
+                let read: f64 = loads.iter().map(|it| (it.1 as f64 - mean).powi(2)).sum();
+                let signs = signs(
+                    *share,
+                    read + (coins.len() - loads.len()) as f64 * mean * mean,
+                );
+                self.checked(signs, weighted, totals.places.take().into_iter())
+            }
             None => match self.squared_weights() {
                 squares if squares == self.layers.len() as u64 => {
                     Statistic::Count(score as u64, Null::binomial(coins, 0.5))

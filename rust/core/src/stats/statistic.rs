@@ -23,6 +23,8 @@ pub(crate) enum Statistic {
         excess: f64,
         most: f64,
         deviation: f64,
+        /// What another law of the same text says of `excess`.
+        least_ln_p: f64,
     },
 }
 
@@ -83,7 +85,12 @@ impl Statistic {
     }
 
     pub(crate) fn ln_p(&self) -> f64 {
-        self.ln_p_of(self.value())
+        match *self {
+            Self::Signs {
+                excess, least_ln_p, ..
+            } => self.ln_p_of(excess).max(least_ln_p),
+            _ => self.ln_p_of(self.value()),
+        }
     }
 
     /// Whether some key could give an ln p that `passes`.

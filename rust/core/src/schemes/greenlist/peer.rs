@@ -10,7 +10,16 @@ use crate::simd::vectorized;
 /// With this many, a text built for one guess at a seed meets it under fewer than 1 in 10^5 keys.
 const FEWEST_SECRET_BITS: u32 = 18;
 
-const FEW_LISTS: i128 = 64;
+const FEW_LISTS: u32 = 4096;
+
+/// The number of multiples of `secret` modulo `vocab_size`.
+fn lists_of(secret: i128, vocab_size: u32) -> u32 {
+    let (mut divisor, mut rest) = (vocab_size, secret.rem_euclid(vocab_size.into()) as u32);
+    while rest > 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    vocab_size / divisor
+}
 
 /// The most pairs that the lists are asked about at once.
 pub(super) const BATCH: usize = crate::rng::cuda::CHUNK;
@@ -31,6 +40,12 @@ pub(crate) struct PeerSettings {
 }
 
 impl PeerSettings {
+    /// Whether a secret that is prime to the vocabulary's size would have more lists.
+    pub(crate) fn loses_lists(&self) -> bool {
+        self.seeds_with_secret_mod_size()
+            && lists_of(self.secret, self.vocab_size) < self.vocab_size
+    }
+
     fn seeds_with_secret_mod_size(&self) -> bool {
         matches!(self.dialect, Dialect::MarkLlm(_)) && !self.self_salt
     }
@@ -147,8 +162,8 @@ impl GreenList for Peer {
         let PeerSettings {
             secret, vocab_size, ..
         } = self.settings;
-        let wraps = (1..=FEW_LISTS).any(|times| times * secret % i128::from(vocab_size) == 0);
-        self.context() == 0 || (wraps && self.settings.seeds_with_secret_mod_size())
+        let wraps = || lists_of(secret, vocab_size) <= FEW_LISTS;
+        self.context() == 0 || (self.settings.seeds_with_secret_mod_size() && wraps())
     }
 
     fn mask(&self, seed: u64, bits: &mut [u8]) {
