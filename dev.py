@@ -50,7 +50,9 @@ def test(arguments: list[str]) -> None:
     """Runs the Rust and Python tests. Further arguments go to pytest."""
     programs = install(".venv", everything=True)
     run("cargo", "test", "--locked")
-    run(programs / "pytest", *arguments)
+    # One process for each core, up to four, is quicker than torch's threads on these small models.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    run(programs / "pytest", "-n=logical", "--maxprocesses=4", "--dist=loadfile", *arguments)
 
 
 def lint(_: list[str]) -> None:

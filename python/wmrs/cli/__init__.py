@@ -6,48 +6,15 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from wmrs import Error, __version__
 from wmrs._display import printable
-from wmrs.cli import (
-    calibrate,
-    commit,
-    compare,
-    detect,
-    evaluate,
-    generate,
-    identify,
-    keygen,
-    mark,
-    merge,
-    registry,
-    scan,
-    serve,
-    token,
-    train,
-    verify,
-)
 
 _COMMANDS = (
-    keygen,
-    generate,
-    mark,
-    detect,
-    scan,
-    merge,
-    calibrate,
-    identify,
-    evaluate,
-    train,
-    commit,
-    compare,
-    registry,
-    serve,
-    token,
-    verify,
+    *("keygen", "generate", "mark", "detect", "scan", "merge", "calibrate", "identify"),
+    *("evaluate", "train", "commit", "compare", "registry", "serve", "token", "verify"),
 )
-
-
 _EXAMPLES = """examples:
   wmrs keygen --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -o key.toml
   wmrs detect -k key.toml essay.txt
@@ -66,7 +33,7 @@ def _share_examples(parser: argparse.ArgumentParser) -> None:
             each.formatter_class = parser.formatter_class
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="wmrs",
         description="Mark language-model text, and prove the mark later.",
@@ -75,10 +42,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"wmrs {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
+    for name in names:
+        module = import_module(f"wmrs.cli.{name}")
         summary, _, examples = (module.__doc__ or "").partition("\n")
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2],
+            name,
             help=summary,
             description=summary,
             epilog=examples,
@@ -93,7 +61,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 if it did its job, whatever the verdict."""
-    arguments = _parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+    words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    # Loading the other commands would take longer than a detection.
+    arguments = _parser(words[:1] if words[0] in _COMMANDS else _COMMANDS).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"wmrs: {printable(str(message))}\n"

@@ -14,12 +14,11 @@ import sys
 from dataclasses import asdict
 from itertools import groupby
 
-from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core, lexical
+from wmrs import Detector, Error, Explanation, Key, Span, Verdict, _core
 from wmrs._display import format_p, printable
 from wmrs._formats import format_of
 from wmrs.cli._common import add_detector_arguments, detector_options
 from wmrs.cli._files import read_text
-from wmrs.lexical._evidence import GROUPS_SHOWN
 
 _MEANINGS = {
     "watermarked": "this text carries the key's mark",
@@ -121,6 +120,8 @@ def run(arguments: argparse.Namespace) -> None:
     explanation = detector.explain(document, prompt=prompt) if arguments.explain else None
     evidence = None
     if key.scheme == "lexical":
+        from wmrs import lexical
+
         evidence = lexical.evidence(detector, [document], tau=arguments.tau)  # type: ignore[list-item]
     found = explanation or evidence
     verdict = found.verdict if found else detector.detect(document, prompt=prompt)
@@ -141,7 +142,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{verdict.status}: {_MEANINGS[verdict.status]}")
     if evidence:
         print(
-            *evidence.findings(), *evidence.table(None if explanation else GROUPS_SHOWN), sep="\n"
+            *evidence.findings(),
+            *evidence.table(None if explanation else lexical.GROUPS_SHOWN),
+            sep="\n",
         )
     else:
         print(_summary(verdict, key))

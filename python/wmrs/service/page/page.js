@@ -86,7 +86,7 @@ function showTokens(characters, { tokens, spans }) {
 function showPassages(characters, spans) {
   const items = spans.map(({ start, end, log10_p }) => {
     const opening = characters.slice(start, Math.min(end, start + 60)).join("").trim();
-    const place = `Characters ${number(start)} to ${number(end)}, with a line above them below`;
+    const place = `Characters ${number(start)} to ${number(end)}, overlined below`;
     return `${place}: p = ${formatP(log10_p)} allowing for the search. “${opening}…”`;
   });
   const texts = items.length ? items : ["No passage stands out on its own."];
