@@ -145,7 +145,7 @@ def main() -> None:
     given = options.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    texts, found = [*texts_of(read_records(given.corpus))], []
+    texts, found = [*texts_of(read_records(given.corpus))], list[Cell]()
     for scheme, vocabulary in product(
         filter(re.compile(given.only).search, _core.SCHEMES), TOKENIZERS
     ):

@@ -27,7 +27,7 @@ def detection(texts: Sequence[str]) -> Iterator[Row]:
     for name, (fields, target) in KEYS.items():
         detector = wmrs.Detector(seeded_key(random.Random(0), **fields), threads=1)
         theirs = peer(fields["scheme"], 50257)
-        jobs = [partial(detector.detect_batch, ids), lambda theirs=theirs: [*map(theirs, few)]]
+        jobs: list[Any] = [partial(detector.detect_batch, ids), lambda it=theirs: [*map(it, few)]]
         ours, other = seconds_in_turns(jobs, 7)
         yield rate_row(name, ids.size / ours, 500 * len(few) / other, target)
 

@@ -115,8 +115,8 @@ class Detector:
         given = document(text_or_ids)
         verdict, fields, spans = self._native.explain(given, document(prompt))
         tokens = [
-            Token(id, start, end, None if start is None else given[start:end], *rest)
-            for id, start, end, *rest in fields
+            Token(id, start, end, None if start is None else given[start:end], score, role, green)
+            for id, start, end, score, role, green in fields
         ]
         return Explanation(Verdict(*verdict), tokens, [Span(*span) for span in spans])
 

@@ -11,6 +11,8 @@ from wmrs._extras import extra
 from wmrs._files import PathLike
 
 with extra("service"):
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     from wmrs import _signatures
 
 _KIND = "wmrs result"
@@ -40,7 +42,7 @@ class Signer:
         if not path.exists():
             if Path(f"{path}.pub").exists():
                 raise Error(f"{path} is missing, and its public key is not; restore or move it")
-            key = _signatures.Ed25519PrivateKey.generate()
+            key = Ed25519PrivateKey.generate()
             with _files.writing(path):
                 _files.create(path, _signatures.private_pem(key), 0o600)
                 Path(f"{path}.pub").write_bytes(_signatures.public_pem(key))

@@ -47,7 +47,7 @@ class Evaluation:
 
     def table(self) -> list[tuple[str, ...]]:
         header = ("Key", "Found", "Tokens needed", "Half cut", "20% edited", "In 90% other")
-        rows = [(*header, "Perplexity", "Repetition")]
+        rows: list[tuple[str, ...]] = [(*header, "Perplexity", "Repetition")]
         for arm in self.arms:
             cells = [""] * 5
             if power := arm.power:

@@ -67,11 +67,10 @@ class Scorer:
         }
         share = options.get("cache_bytes", _core.DEFAULT_CACHE_BYTES) // max(len(self.keys), 1)
         # Beside a lexical key, the others have no use for its baseline.
-        is_lexical = [getattr(key, "scheme", None) == "lexical" for key in self.keys]
-        own = ({} if it or not any(is_lexical) else {"baseline": None} for it in is_lexical)
-        self.detectors = [
-            Detector(key, **options | {"cache_bytes": share} | next(own)) for key in self.keys
-        ]
+        lexical = [key for key in self.keys if getattr(key, "scheme", None) == "lexical"]
+        own = options | {"cache_bytes": share}
+        plain = {name: it for name, it in own.items() if name != "baseline" or not lexical}
+        self.detectors = [Detector(it, **own if it in lexical else plain) for it in self.keys]
         self._key_ids = [key.id for key in self.keys]
         if len(set(self._key_ids)) < len(self.keys):
             raise Error(

@@ -110,8 +110,8 @@ class Operation:
         needs: Literal["anyone", "name", "expert", "operator"] = "anyone",
     ) -> None:
         self._gate, self.path, self.handler, self._needs = gate, path, handler, needs
-        self.body_type = get_type_hints(handler).get("body")
-        self._decoder = self.body_type and msgspec.json.Decoder(self.body_type)
+        self.body_type: Any = get_type_hints(handler).get("body")
+        self._decoder: Any = self.body_type and msgspec.json.Decoder(self.body_type)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, call, status, headers = time.perf_counter(), Call(self._gate, scope), 200, _HEADERS
@@ -180,7 +180,7 @@ class Operation:
             raise Refusal(422, f"the body is {error}") from None
 
     async def _body(self, call: Call, headers: Headers, receive: Receive) -> bytes:
-        limits, parts = self._gate.limits, []
+        limits, parts = self._gate.limits, list[bytes]()
         stated = headers.get(b"content-length", b"")[:18]
         most_known = int(stated) if stated.isdigit() else 0
         deadline = time.monotonic() + limits.read_seconds

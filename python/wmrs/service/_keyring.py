@@ -57,7 +57,7 @@ class Keyring:
     def marker(self, key_id: str | None) -> tuple[str, lexical.Marker]:
         if key_id is None and len(self._markers) == 1:
             [key_id] = self._markers
-        if key_id not in self._markers:
+        if key_id is None or key_id not in self._markers:
             raise Refusal(404, "marking needs one lexical key; name it as `key`")
         return key_id, self._markers[key_id]
 

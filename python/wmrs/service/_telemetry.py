@@ -45,9 +45,8 @@ class Metrics:
         requests = Counter("requests", "Answered requests", ["route", "status"], **own)
         seconds = Histogram("request_seconds", "Time to answer", ["route"], buckets=_BUCKETS, **own)
         verdicts = Counter("verdicts", "Watermark verdicts", ["status"], **own)
-        self.requests, self.seconds, self.verdicts = (
-            cache(metric.labels) for metric in (requests, seconds, verdicts)
-        )
+        self.requests, self.verdicts = cache(requests.labels), cache(verdicts.labels)
+        self.seconds = cache(seconds.labels)
         self.keys = Gauge("keys", "Loaded keys", **own)
         self.stale = Gauge("stale_files", "1 while changed keys or tokens fail to load", **own)
         self.busy = Gauge("busy_requests", "Requests that have a thread or wait for one", **own)

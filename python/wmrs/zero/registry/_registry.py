@@ -142,7 +142,8 @@ class Registry:
     @cached_property
     def fingerprinter(self) -> Fingerprinter:
         """Makes this registry's fingerprints, which `add` and `check` take in place of texts."""
-        pinned = {"revision": self.space.revision} if self._encoder == self.space.encoder else {}
+        is_own = self._encoder == self.space.encoder
+        pinned: dict[str, Any] = {"revision": self.space.revision} if is_own else {}
         return Fingerprinter(self._encoder, _space=self.space, **pinned | self._options)
 
     @contextmanager

@@ -131,7 +131,8 @@ class Index:
             return False
 
         is_held = (distances <= SAME_SENTENCE) & ~is_whole[works.searchsorted(numbers)]
-        common = [*filter(is_common, np.flatnonzero(np.bincount(units[is_held]) >= _COMMON_IN))]
+        frequent: list[int] = np.flatnonzero(np.bincount(units[is_held]) >= _COMMON_IN).tolist()
+        common = [*filter(is_common, frequent)]
         if len(common) >= _WHOLE * len(text):
             common = []
         others = np.setdiff1d(numbers[~np.isin(units, common)], works[is_whole])
