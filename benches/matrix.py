@@ -136,6 +136,8 @@ def cells(scheme: str, vocabulary: str, texts: Sequence[Text], folder: Path) -> 
                 yield cell("HTTP, cold", once(ask), theirs.detecting + trip)
                 yield cell("HTTP, warm", warm(ask), theirs.detecting + trip)
                 assert ask()[1]["z"] == detector.detect(text.content).z
+            # Otherwise the next key would share its tokenizer, and not be cold.
+            del detector
 
 
 def main() -> None:

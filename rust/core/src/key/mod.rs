@@ -185,6 +185,7 @@ impl Key {
     /// A key with no fingerprint yet records the file's, along with its special tokens and size.
     /// Otherwise the file is only parsed, and compared with the fingerprint, once text needs it.
     pub fn with_tokenizer(self, file: Arc<TokenizerFile>) -> Result<Self> {
+        let file = file.shared();
         let key = match self.tokens.tokenizer_fingerprint {
             Some(_) => self,
             None => self.pinned_to(&file)?,

@@ -2,9 +2,11 @@ use std::cell::RefCell;
 use std::panic::catch_unwind;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{process, thread};
 
+use arc_swap::ArcSwapOption;
 use once_cell::race::OnceBox;
 use sha2::{Digest, Sha256};
 use tokenizers::{EncodeOptions, Token};
@@ -38,6 +40,20 @@ impl TokenizerFile {
             parsed: OnceBox::new(),
             parsing_in: AtomicU32::new(0),
         }
+    }
+
+    /// This file, or an equal one that is in use, so that keys share one parsed tokenizer.
+    pub(crate) fn shared(self: Arc<Self>) -> Arc<Self> {
+        static IN_USE: ArcSwapOption<Vec<Weak<TokenizerFile>>> = ArcSwapOption::const_empty();
+        let known = IN_USE.load_full().unwrap_or_default();
+        let mut live: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
+        if let Some(equal) = live.iter().find(|it| it.json == self.json) {
+            return equal.clone();
+        }
+        live.push(self.clone());
+        // A race loses an entry, which only costs a second parse.
+        IN_USE.store(Some(Arc::new(live.iter().map(Arc::downgrade).collect())));
+        self
     }
 
     /// Reads a file, or a folder's `tokenizer.json`.
@@ -75,6 +91,16 @@ impl TokenizerFile {
         parsed
             .as_ref()
             .map_err(|error| Error::Tokenizer(error.to_string()))
+    }
+}
+
+impl Drop for TokenizerFile {
+    /// Freeing a large vocabulary takes a quarter as long as parsing it, and nobody need wait.
+    fn drop(&mut self) {
+        let parsed = std::mem::take(&mut self.parsed);
+        if parsed.get().is_some() {
+            let _ = thread::Builder::new().spawn(move || drop(parsed));
+        }
     }
 }
 
