@@ -30,9 +30,11 @@ class Pair(NamedTuple):
 
 
 def _number(cell: Any) -> float | None:
+    # No grade reaches a thousand, so a comma is a decimal one.
+    text = str(cell).strip().lower().replace(",", ".")
     try:
-        number = float({"true": 1, "false": 0}.get(str(cell).strip().lower(), cell))
-    except (TypeError, ValueError, OverflowError):
+        number = float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
         return None
     return number if math.isfinite(number) else None
 
@@ -66,7 +68,9 @@ def _table_rows(text: str) -> Iterator[tuple[int, list[Any]]]:
             row.pop()
         is_record = len(row) > 1 and any(_number(it) is not None for it in row)
         if not (has_begun := has_begun or is_record) and reader.line_num <= _TITLE_ROWS:
-            header = row if None not in _by_name(dict.fromkeys(row, "")) else header
+            header = row if None not in _by_name(dict.fromkeys(row, "")) else None
+            # A full row is the header, whatever its names, so all below it must be pairs.
+            has_begun = sum(map(bool, row)) >= len(_NAMES)
         elif row:
             yield reader.line_num, _by_name(dict(zip(header, row, strict=False))) if header else row
 
@@ -82,7 +86,8 @@ def read_pairs(path: str | os.PathLike[str], match_from: float | None = None) ->
         raise Error(f"{name}: {error}") from None
     for number, row in rows:
         label = _number(row[-1])
-        if len(row) != 3 or label is None or not all(isinstance(it, str) for it in row[:2]):
+        has_texts = all(isinstance(it, str) and it.strip() for it in row[:2])
+        if len(row) != 3 or label is None or not has_texts:
             raise Error(f"{name}, line {number}: expected two texts and a number: a, b and label")
         if match_from is None and label not in (0, 1):
             raise Error(f"{name}, line {number}: for a grade such as {label:g}, give --match-from")

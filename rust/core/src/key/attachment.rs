@@ -60,6 +60,11 @@ impl Attachment {
             }
         };
         let (bytes, parsed) = parse(bytes).map_err(|error| error.in_file(&path))?;
+        // Saving these bytes would make a key that never loads.
+        if bytes.len() > MAX_ATTACHMENT_BYTES {
+            let (what, limit) = ("the copy that the key keeps", MAX_ATTACHMENT_BYTES);
+            return Err(Error::TooLarge { what, limit }.in_file(&path));
+        }
         let digest = hex::encode(Sha256::digest(&bytes));
         if pinned.is_some_and(|pinned| !pinned.eq_ignore_ascii_case(&digest)) {
             return Err(Error::Key(format!(

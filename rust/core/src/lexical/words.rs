@@ -11,6 +11,8 @@ use crate::text::unspaced::{boundaries, is_unspaced};
 
 const FILTER_BITS: u32 = 18;
 const STRETCH: usize = 1024;
+/// The segmenter's time grows with the square of a run, so one far past any sentence is cut.
+const LONGEST_RUN: usize = 1 << 16;
 
 /// Soft hyphens and joiners stand inside words.
 pub(super) fn is_word_char(c: char) -> bool {
@@ -204,7 +206,12 @@ impl Index {
 
     /// The words of an unspaced run, each with its entry if it is the lexicon's.
     pub(super) fn segment(&self, run: &str) -> Vec<(Range<usize>, Option<Entry>)> {
-        let (edges, mut found, mut first) = (boundaries(run), Vec::new(), 0);
+        let (mut edges, mut found, mut first) = (vec![0], Vec::new(), 0);
+        while let Some(&start) = edges.last().filter(|&&start| start < run.len()) {
+            let end = (start + LONGEST_RUN..run.len()).find(|&at| run.is_char_boundary(at));
+            let part = boundaries(&run[start..end.unwrap_or(run.len())]);
+            edges.extend(part[1..].iter().map(|at| start + at));
+        }
         while first + 1 < edges.len() {
             let joined = |pieces: usize| {
                 let entry = self.get(&run[edges[first]..*edges.get(first + pieces)?])?;

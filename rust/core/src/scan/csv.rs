@@ -101,15 +101,17 @@ pub(super) fn frame(bytes: &[u8], separator: u8, is_last: bool) -> Frame {
     walk(bytes, separator, is_last, |_, _| {})
 }
 
+fn cell_text(cell: &[u8], is_quoted: bool) -> Result<Cow<'_, str>, String> {
+    utf8(cell).map(|cell| match is_quoted && cell.contains('"') {
+        true => cell.replace("\"\"", "\"").into(),
+        false => cell.into(),
+    })
+}
+
 fn cells(row: &[u8], separator: u8) -> Result<Vec<Cow<'_, str>>, String> {
     let mut cells = Vec::new();
     walk(row, separator, true, |cell, is_quoted| {
-        cells.push(
-            utf8(cell).map(|cell| match is_quoted && cell.contains('"') {
-                true => cell.replace("\"\"", "\"").into(),
-                false => cell.into(),
-            }),
-        );
+        cells.push(cell_text(cell, is_quoted));
     });
     cells.into_iter().collect()
 }
@@ -120,18 +122,17 @@ pub(super) fn raw_cell<'a>(
     header: &Header,
     name: &str,
 ) -> Option<(&'a [u8], Escapes)> {
-    let mut cells = Vec::new();
+    let (wanted, mut column, mut found) = (header.column(name)?, 0, None);
     walk(row, header.separator, true, |cell, is_quoted| {
-        cells.push((
-            cell,
-            if is_quoted {
-                Escapes::DoubledQuotes
-            } else {
-                Escapes::None
-            },
-        ));
+        if column == wanted {
+            found = Some(match is_quoted {
+                true => (cell, Escapes::DoubledQuotes),
+                false => (cell, Escapes::None),
+            });
+        }
+        column += 1;
     });
-    cells.get(header.column(name)?).copied()
+    found
 }
 
 impl Header {
@@ -200,20 +201,26 @@ pub(super) fn parse(
     if header.separator == b'\t' && may_be_unquoted_rows(row, header.names.len()) {
         return Err("these lines may be one quoted cell or several rows with stray quotes; quote every cell".into());
     }
-    let cells = cells(row, header.separator)?;
+    // Cells past the header's are only counted: a row of separators would take 32 times its size.
+    let (mut cells, mut found, mut has_extra) = (Vec::new(), 0, false);
+    let expected = header.names.len();
+    walk(row, header.separator, true, |cell, is_quoted| {
+        let text = cell_text(cell, is_quoted);
+        found += 1;
+        match found <= expected {
+            true => cells.push(text),
+            false => has_extra |= !text.is_ok_and(|text| text.trim().is_empty()),
+        }
+    });
+    let cells = cells.into_iter().collect::<Result<Vec<_>, _>>()?;
     let cell = |name| cells.get(header.column(name)?);
     let miscount = || {
-        let (found, expected) = (cells.len(), header.names.len());
         format!("{found} cells under a header of {expected}; quote text that holds the separator")
     };
     for (column, name) in fields.carried.iter().enumerate() {
         cell(name).inspect(|value| record.carry_text(column, value));
     }
-    if cells
-        .iter()
-        .skip(header.names.len())
-        .any(|extra| !extra.trim().is_empty())
-    {
+    if has_extra {
         return Err(miscount());
     }
     record.set_text(cell(&fields.text).ok_or_else(miscount)?)

@@ -125,8 +125,14 @@ pub(super) fn unquote<T>(json: &str, read: impl FnOnce(&str) -> T) -> Result<T, 
 
 /// What stands between the quotes of the string at `path`.
 pub(super) fn raw_string<'a>(line: &'a str, path: &str) -> Option<&'a str> {
-    let value = Object::whole(line.trim_ascii_end()).ok()?.get(path)?;
-    value.strip_prefix('"')?.strip_suffix('"')
+    let find = |json: &str| {
+        let value = Object::whole(json.trim_ascii_end()).ok()?.get(path)?;
+        let inner = value.strip_prefix('"')?.strip_suffix('"')?;
+        let start = inner.as_ptr().addr() - json.as_ptr().addr();
+        Some(&line[start..start + inner.len()])
+    };
+    // `parse` lets the text hold a bare tab or other control character, which strict JSON does not.
+    find(line).or_else(|| find(&line.replace(|c| c < ' ', " ")))
 }
 
 pub(super) fn parse(line: &[u8], fields: &Fields, record: &mut Record<'_>) -> Result<(), String> {

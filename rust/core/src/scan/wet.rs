@@ -5,11 +5,16 @@ use super::table::{Fields, Record};
 
 pub(super) const RECORD_START: &[u8] = b"WARC/1.";
 const MAX_HEADER_BYTES: usize = 1 << 20;
+/// The white space after a record. Unbounded, one stretch of it could be read for every record.
+const MAX_GAP_BYTES: usize = 1 << 10;
 
 /// The header's text and its length with the blank line after it.
 fn header(bytes: &[u8]) -> Option<(&[u8], usize)> {
     let bytes = &bytes[..bytes.len().min(MAX_HEADER_BYTES)];
-    memchr::memchr_iter(b'\n', bytes).find_map(|at| match bytes[at + 1..] {
+    // Stopping at the next record keeps a file of broken headers linear.
+    let mut line_ends = memchr::memchr_iter(b'\n', bytes)
+        .take_while(|at| !bytes[at + 1..].starts_with(RECORD_START));
+    line_ends.find_map(|at| match bytes[at + 1..] {
         [b'\r', b'\n', ..] => Some((&bytes[..at], at + 3)),
         [b'\n', ..] => Some((&bytes[..at], at + 2)),
         _ => None,
@@ -40,17 +45,15 @@ pub(super) fn frame(bytes: &[u8], is_last: bool) -> Frame {
         return up_to_next("not a WARC record");
     }
     let Some((header, header_length)) = header(bytes) else {
-        let may_end = !is_last && bytes.len() < MAX_HEADER_BYTES;
-        return if may_end {
-            Frame::Incomplete
-        } else {
-            up_to_next("a WARC header that never ends")
-        };
+        return up_to_next("a WARC header that never ends");
     };
     let Some(length) = body_length(header).map(|body| body.saturating_add(header_length)) else {
         return up_to_next("a WARC record with no Content-Length");
     };
-    let after = bytes.get(length..).map(<[u8]>::trim_ascii_start);
+    let after = bytes.get(length..).map(|rest| {
+        let gap = rest.iter().take(MAX_GAP_BYTES);
+        &rest[gap.take_while(|byte| byte.is_ascii_whitespace()).count()..]
+    });
     match after {
         Some(after) if after.starts_with(RECORD_START) || (after.is_empty() && is_last) => {
             let length = bytes.len() - after.len();
