@@ -11,7 +11,7 @@ from lexicons import lexical_key
 from support import ROOT
 from wmrs import _core, lexical, zero
 from wmrs.cli._generation import read_prompts
-from wmrs.scan import mark_corpus
+from wmrs.scan import mark_corpus, read_texts
 from wmrs.zero._pairs import read_pairs
 
 FORMATS = ROOT / "tests" / "formats"
@@ -93,3 +93,8 @@ def test_json_text_with_a_bare_tab_is_marked(tmp_path):
     mark_corpus(key, tmp_path / "in.jsonl", tmp_path / "out.jsonl")
     marked = json.loads((tmp_path / "out.jsonl").read_text(), strict=False)["text"]
     assert marked == lexical.mark(key, text) != text
+
+
+def test_tabs_under_an_unnamed_column_are_separators(tmp_path):
+    (path := tmp_path / "in.csv").write_text("\ttext\n0\tTea, or not\n")
+    assert [*read_texts(path)] == ["Tea, or not"]

@@ -159,7 +159,10 @@ impl Header {
                     cells.len() == names.len() && cells.iter().all(|cell| !cell.trim().is_empty())
                 };
                 let is_record = names.len() > 1 && cells(above, separator).is_ok_and(is_full);
-                if !is_record && position(names.iter().map(String::as_str), text).is_some() {
+                // A tab beside a lone name parts it from a column with none, such as pandas' index.
+                let is_tabbed = matches!(&names[..], [name] if name.contains('\t'));
+                let has_text = position(names.iter().map(String::as_str), text).is_some();
+                if has_text && !is_record && !is_tabbed {
                     return Ok(Self {
                         separator,
                         names,
