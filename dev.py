@@ -9,6 +9,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+FUZZ = "rust/fuzz/Cargo.toml"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 
 
@@ -60,6 +61,11 @@ def lint(_: list[str]) -> None:
     programs = install(".venv", everything=True)
     run("cargo", "fmt", "--all", "--check")
     run("cargo", "clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings")
+    run("cargo", "fmt", "--check", "--manifest-path", FUZZ)
+    # With the same versions and settings, it shares what has just been checked.
+    shutil.copy(ROOT / "Cargo.lock", (ROOT / FUZZ).parent)
+    shared = ("--target-dir=target", "--config=profile.dev.opt-level=1")
+    run("cargo", "clippy", "--manifest-path", FUZZ, *shared, "--", "-D", "warnings")
     run(programs / "ruff", "format", "--check")
     run(programs / "ruff", "check")
     run(programs / "mypy")

@@ -135,7 +135,7 @@ def main() -> None:
     options.add_argument("--model", default="distilbert/distilroberta-base")
     options.add_argument("--work", type=Path, default=Path("out/diffusion"))
     options.add_argument("--split", choices=["dev", "test"], default="test")
-    options.add_argument("--samples", type=int, default=320)
+    options.add_argument("--samples", type=int, default=240)
     given = options.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     bench = Bench(tuple(given.corpus), given.work, given.model, given.split, given.samples)

@@ -16,7 +16,7 @@ WET = "WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 3\r\n\r\n1 2"
     ("scheme", "fields", "name", "limit"),
     [
         ("synthid_hf", CPU, "layers", 256),
-        ("synthid_hf", CPU, "table_size", 1 << 24),
+        ("synthid_hf", CPU, "table_size", 1 << 20),
         ("synthid_deepmind", {}, "ngram_len", 64),
         ("vllm_gumbel", {}, "context_width", 64),
         ("sglang_gumbel", {}, "context_width", 64),

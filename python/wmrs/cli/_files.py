@@ -50,8 +50,9 @@ def read_objects(name: str) -> list[Any]:
             found.append(value)
             while text[at : at + 1].isspace():
                 at += 1
-    except (ValueError, RecursionError):
-        raise Error(f"{name} is not JSON") from None
+    except (ValueError, RecursionError) as error:
+        place = f", at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise Error(f"{name} is not JSON{place}") from None
     return found
 
 

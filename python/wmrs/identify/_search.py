@@ -163,7 +163,7 @@ def identify(
     if not (seen := {*chain.from_iterable(given)} - {*special_ids}):
         raise Error("there is no text to search; give a few marked replies")
     sizes = [it for it in vocab_sizes if it > max(seen)] + _sizes(max(seen) + 1, tokenizer, model)
-    sizes = [*dict.fromkeys(sizes)] or [max(seen) + 2]
+    sizes = [*dict.fromkeys(sizes)] or [max(*seen, 1) + 1]
     written = str(secret if isinstance(secret, str | int) else [*map(int, secret)])
     space = Space(written, sizes, [*map(peers.gpu_threads, gpus)])
 

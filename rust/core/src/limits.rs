@@ -9,8 +9,8 @@ pub const MAX_CONTEXT_WIDTH: usize = 64;
 /// The most layers of a SynthID key.
 pub const MAX_LAYERS: usize = 256;
 
-/// The largest table of a `synthid_hf` key: 256 times the default.
-pub const MAX_TABLE_SIZE: u32 = 1 << 24;
+/// The largest table of a `synthid_hf` key: 16 times the default.
+pub const MAX_TABLE_SIZE: u32 = 1 << 20;
 
 /// The largest document, in bytes of UTF-8 or in token ids.
 pub const MAX_DOCUMENT_SIZE: usize = 128 << 20;
