@@ -38,14 +38,14 @@ def tuned(foresight: str, *strengths: float) -> list[Arm]:
 PILOT = [
     Arm("unmarked", "table", 0),
     *(Arm("naive green list", "greenlist", it, BLIND) for it in (2, 4, 7)),
-    *(Arm(BASELINE, "dlm_kgw", it) for it in (1.3, 1.7, 2.1, 2.8, 4)),
-    *(Arm("hash mode", "hash", it) for it in (2, 3, 4)),
+    *(Arm(BASELINE, "dlm_kgw", it) for it in (1.3, 1.7, 2.1, 4)),
+    *(Arm("hash mode", "hash", it) for it in (2, 4)),
     *(Arm("learned bands", "table", it) for it in (2, 3, 4)),
     Arm("no neighbours", "table", 4, {"neighbour_weight": 0}),
     Arm("not unit-aware", "table", 4, BLIND),
-    *tuned("current", 1.8, 2.3, 3.3),
-    *tuned("predictor", 1.7, 2.2),
-    *tuned("window", 1.6, 2.1),
+    *tuned("current", 1.8, 2.3),
+    *tuned("predictor", 1.9),
+    *tuned("window", 1.8),
     *tuned("exact", 1.9),
 ]
 LONGER = Arm("learned bands", "table", 4, length=128)

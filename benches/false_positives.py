@@ -68,7 +68,7 @@ def main() -> None:
             key = seeded_key(rng, vocab_size=50257, special_ids=[PAD], **SCHEMES[name])
             detector = wmrs.Detector(key, LEVELS[0], threads=arguments.threads)
             # Long texts drift most under a key with one list, which has a stricter threshold.
-            for kind in [*sets][: 2 + (detector.p_threshold < detector.fpr)]:
+            for kind in [*sets][: 2 + name.endswith(("unigram`", "width 1"))]:
                 found = detector.detect_batch(sets[kind])
                 shares = [np.mean(found.p_value <= level) for level in LEVELS]
                 rates[kind].append([*shares, np.mean(found.status == "watermarked")])

@@ -32,6 +32,7 @@ BLOCKS = {
     )
 }
 ROBERTA = "FacebookAI/roberta-base"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # These need another machine or program, or third-party data. They are parsed, and not run.
 ELSEWHERE = re.compile(
     r"s3://|--authority|receipt works|stsb-|llada_generate|fields\.json|ray_data"
@@ -80,13 +81,13 @@ def inputs(key, tmp_path_factory):
         (files / f"{name}.txt").write_text(essay(1, 8))
     theirs = peer_key(tokenizer=GPT2, vocab_size=50257)
     replies = [{"text": marked_text(theirs, 80), "reply": PARAGRAPH}]
-    essays = [{"text": essay(seed, 6)} for seed in range(2, 22)]
+    essays = [{"text": essay(seed, 5)} for seed in range(2, 62)]
     corpora = {
         "replies.jsonl": replies,
         "unmarked.jsonl": [{"text": essay(it, 2)} for it in range(300)],
     }
     for name in ("corpus", "suspect", "archive", "texts", "unrelated", "data/a", "crawl/a"):
-        corpora[f"{name}.jsonl"] = essays
+        corpora[f"{name}.jsonl"] = essays if name == "unrelated" else essays[:24]
     for name, rows in (corpora | {"crawl/a.wet.gz": many_records(3)}).items():
         write(files / name, rows)
     pairs = "".join(f"{essay(it, 1)}\t{essay(it + it % 2, 1)}\t{1 - it % 2}\n" for it in range(24))
@@ -111,7 +112,7 @@ def example(request, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(_server, "run", lambda *_, **__: None)
     monkeypatch.setattr(_server, "log_as_json", lambda _: None)
     causal, masked = (str(inputs / it) for it in ("causal", "masked"))
-    names = {CHAT_MODEL: causal, ROBERTA: masked, "google-bert/bert-base-chinese": masked}
+    names = {CHAT_MODEL: causal, ROBERTA: masked, "google-bert/bert-base-chinese": ENCODER}
     names |= {"MODEL": masked if page == "diffusion" else causal, "openai-community/gpt2": causal}
     for name, stand_in in names.items():
         block = block.replace(name, stand_in)

@@ -48,7 +48,7 @@ GRADED = {
 ALL = GRADED | {
     "markllm_kgw": {"scheme": "markllm_kgw", "delta": 4},
     "markllm_kgw self": {"scheme": "markllm_kgw", "window_scheme": "self", "delta": 4},
-    "markllm_unigram": {"scheme": "markllm_unigram", "delta": 4},
+    "markllm_unigram": {"scheme": "markllm_unigram", "delta": 4, "gamma": 0.25},
 }
 
 

@@ -82,7 +82,7 @@ def test_a_handwritten_key_may_name_a_hub_tokenizer(key, tmp_path):
         ({"secret": 987654321**3}, "`secret` must be"),
         ({"scheme": "kgw_simple", "secret": 2**60}, "fits 64 bits"),
         ({"scheme": "greenlist"}, "64 hexadecimal digits"),
-        ({"scheme": "lefthash"}, "one of greenlist, kgw_simple"),
+        ({"scheme": "lefthash"}, "one of greenlist, bands"),
         ({"gamma": 1}, "`gamma` must be"),
         ({"gamma": 1e-6}, "`gamma` must be"),
         ({"gamma": "987654321"}, "`gamma` must be"),

@@ -199,7 +199,7 @@ def test_the_calibrate_command(key_file, tmp_path):
     assert result["is_extrapolated"]
     assert {rate["lengths"] for rate in result["rates"]} == {"all", "32 to 63", "128 to 255"}
     assert wmrs.Key.load(key_file).p_threshold == result["p_threshold"] <= 1e-5
-    assert (tmp_path / "p.html").read_text().count("<polyline") == 3
+    assert (tmp_path / "p.html").read_text().count("<polyline") == 3 + 1
     assert "extrapolated" in run("calibrate", "-k", key_file, path)[0]
 
     for rows, cause in [(records(), "needs 300"), (many_records(), "marked text")]:
