@@ -38,7 +38,7 @@ def tuned(foresight: str, *strengths: float) -> list[Arm]:
 PILOT = [
     Arm("unmarked", "table", 0),
     *(Arm("naive green list", "greenlist", it, BLIND) for it in (2, 4, 7)),
-    *(Arm(BASELINE, "dlm_kgw", it) for it in (1.3, 1.7, 2.1, 4)),
+    *(Arm(BASELINE, "dlm_kgw", it) for it in (1.3, 1.7, 2.1, 2.8, 4)),
     *(Arm("hash mode", "hash", it) for it in (2, 4)),
     *(Arm("learned bands", "table", it) for it in (2, 3, 4)),
     Arm("no neighbours", "table", 4, {"neighbour_weight": 0}),

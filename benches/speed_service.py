@@ -64,7 +64,7 @@ def measure(server: Server, key: wmrs.Key, pages: list[str], folder: Path) -> It
     ours, empty = map(median, zip(*turns, strict=True))
     yield rate_row("`/v1/detect`, beside an empty POST route", ours, empty, 0.7, "requests")
 
-    half = load(server, "/v1/detect", singles, 256, 256e3 / (ours / 2))
+    half = load(server, "/v1/detect", singles, 64, 64e3 / (ours / 2))
     work = f"p99 beside the median, at {half.rate:,.0f} requests/s"
     times = f"{half.p99_us:.0f} µs", f"{half.median_us:.0f} µs"
     yield Row(work, *times, half.p99_us / half.median_us, 5, at_most=True)

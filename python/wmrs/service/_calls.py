@@ -90,7 +90,7 @@ def _without_input(error: msgspec.DecodeError, fields: tuple[str, ...]) -> str:
 
 def _has_more_parts(json: str, most: int) -> bool:
     """Counts strings and lists, since building millions of them would hold up every request."""
-    if len(json) < 2 * most or json.count("[") + json.count('"') // 2 <= most:
+    if len(json) < 5 * most or json.count("[") + json.count('"') // 2 <= most:
         return False
     pieces = json.replace("\\\\", "").replace('\\"', "").split('"', 2 * most + 2)
     return len(pieces) // 2 + sum(it.count("[") for it in pieces[::2]) > most
@@ -110,6 +110,9 @@ class Operation:
         needs: Literal["anyone", "name", "expert", "operator"] = "anyone",
     ) -> None:
         self._gate, self.path, self.handler, self._needs = gate, path, handler, needs
+        # Series that start at 0 suit Prometheus, and spare the first request making them.
+        gate.metrics.requests(path, 200)
+        gate.metrics.seconds(path)
         self.body_type: Any = get_type_hints(handler).get("body")
         self._decoder: Any = self.body_type and msgspec.json.Decoder(self.body_type)
 

@@ -1,6 +1,7 @@
 """The loaded keys, and the tests that can be made with them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,6 +95,9 @@ def watched_keyring(
     def load() -> Keyring:
         keys = [*(it for it in given if isinstance(it, Key)), *map(Key.load, key_files())]
         keyring = Keyring([*map(detector_of, keys)])
+        # The first request should not have to build the usual test.
+        with suppress(Refusal):
+            keyring.test(None, True, None).scanner.detect("The keys are ready for use.", None)
         known.clear()
         known.update(keyring.detectors)
         return keyring

@@ -1,6 +1,7 @@
 """Runs an app on uvicorn, with the limits on connections that uvicorn lacks."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -133,5 +134,7 @@ def run(
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     server = _Server(config)
     log.info("listening on %s", url, extra={"fields": {"url": url}})
+    # A full collection over all that start-up has loaded would pause every request.
+    gc.freeze()
     server.run([listener])
     log.info("stopped")

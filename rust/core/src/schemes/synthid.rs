@@ -17,8 +17,9 @@ use crate::simd::vectorized;
 use crate::stats::{Null, Statistic, binomial_ln_tail};
 
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
-/// Enough draws to hide the latency of a chain of multiplications.
-const BATCH: usize = 256;
+const BATCH: usize = 512;
+/// Enough draws to hide the latency of a chain of multiplications, and few enough for the registers.
+const TOGETHER: usize = 128;
 /// The tail over secrets takes fifty times as long as a page, so it only checks p-values below this.
 const CHECKED_P: f64 = 0.01;
 
@@ -114,15 +115,14 @@ impl SynthId {
             let all = bits.iter_mut().zip(&entries[..draws.len()]);
             return all.for_each(|(bit, &entry)| *bit = coins[entry as usize]);
         }
-        let mut hashes = [0; BATCH];
-        let hashes = &mut hashes[..draws.len()];
-        vectorized!(_ => {
+        vectorized!(_ => for (draws, bits) in draws.chunks(TOGETHER).zip(bits.chunks_mut(TOGETHER)) {
+            let mut hashes = [0; TOGETHER];
             hashes.iter_mut().zip(draws).for_each(|(hash, &draw)| *hash = step(draw, secret));
-            for _ in 0..std::hint::black_box(4) {
-                let round = |hash| (step(hash, 1) as i64 >> 5) as u64;
-                hashes.iter_mut().for_each(|hash| *hash = round(round(round(*hash))));
+            // Unrolled, the rounds of one hash would be put in a row, and wait for each other.
+            for _ in 0..std::hint::black_box(12) {
+                hashes.iter_mut().for_each(|hash| *hash = (step(*hash, 1) as i64 >> 5) as u64);
             }
-            bits.iter_mut().zip(&*hashes).for_each(|(bit, hash)| *bit = (hash >> 30 & 1) as u8);
+            bits.iter_mut().zip(hashes).for_each(|(bit, hash)| *bit = (hash >> 30 & 1) as u8);
         });
     }
 

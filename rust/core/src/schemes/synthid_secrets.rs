@@ -49,13 +49,14 @@ impl Correlator {
     /// Chernoff's bound on ln P(S >= `observed`), where S sums the scores of independent offsets
     /// with these weights.
     pub(super) fn ln_tail(&self, counts: Vec<f64>, weights: &[u64], observed: f64) -> f64 {
-        let mut scores = self.scores(counts);
-        scores.sort_unstable();
-        let (size, top) = (scores.len() as f64, scores[scores.len() - 1] as f64);
-        let runs = scores.chunk_by(u64::eq);
-        let law: Vec<_> = runs
-            .map(|it| (it[0] as f64, it.len() as f64 / size))
-            .collect();
+        let scores = self.scores(counts);
+        let (mut shares, share) = (foldhash::HashMap::default(), 1.0 / scores.len() as f64);
+        scores
+            .into_iter()
+            .for_each(|score| *shares.entry(score).or_insert(0.0) += share);
+        let mut law: Vec<(f64, f64)> = shares.into_iter().map(|it| (it.0 as f64, it.1)).collect();
+        law.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let top = law[0].0;
         let mean_of = |f: &dyn Fn(f64) -> f64| law.iter().map(|it| f(it.0) * it.1).sum::<f64>();
         let mut layers = BTreeMap::new();
         weights
