@@ -27,6 +27,8 @@ from wmrs.diffusion.training._prompts import passages
 
 TUNED = {"current": 0.5, "predictor": 0.85, "window": 0.85, "exact": 1.0}
 """The trust for each foresight at a neighbour weight of 1, chosen with `--split dev`."""
+IN_ORDER = {"order": "left-to-right", "temperature": 1.0}
+"""Where the stand-in leaves the mark some choice in continuation, chosen in the same way."""
 BLIND = {"unit_aware": False}
 
 
@@ -53,6 +55,8 @@ CONTINUATIONS = [
     Arm("unmarked", "table", 0, task="continue"),
     Arm("not unit-aware", "table", 4, BLIND, task="continue"),
     Arm("learned bands", "table", 4, task="continue"),
+    Arm("in order, not unit-aware", "table", 4, BLIND, task="continue", sampling=IN_ORDER),
+    Arm("in order", "table", 4, task="continue", sampling=IN_ORDER),
 ]
 LEVELS = (1e-2, 1e-3, 1e-4)
 
@@ -151,13 +155,15 @@ def main() -> None:
     ]
     with multiprocessing.get_context("spawn").Pool() as pool:
         learned, errors, *columns = pool.map(partial(kept, bench), jobs, 1)
-    *pilot, longer, plain, blind, aware = map(Result, arms, columns)
+    results = [*map(Result, arms, columns)]
+    pilot, (longer, *continued) = results[: len(PILOT)], results[len(PILOT) :]
 
     print(f"\n{pilot[0].samples} samples an arm, ± half a 95% interval\n\n{table(pilot)}\n")
     plot(pilot, bench.work / "diffusion.png")
     at_four = {it.arm.family: it.mean("z") for it in pilot if it.arm.strength == 4}
     gains = {it: at_four["learned bands"] - at_four[it] for it in ("no neighbours", "hash mode")}
-    fewer_loops = 100 * (blind.mean("loop") - aware.mean("loop"))
+    pairs = zip(continued[1::2], continued[2::2], strict=True)
+    fewer_loops = {b.arm.family: 100 * (a.mean("loop") - b.mean("loop")) for a, b in pairs}
     print(
         f"Unmarked log-perplexity: {pilot[0].mean('log_ppl')[0]:.2f}",
         f"TPR at 128 tokens, {longer.samples} samples: {shown(longer.tpr(), 1)}",
@@ -165,9 +171,9 @@ def main() -> None:
         *(
             f"Continuation, {it.arm.family}: {shown(100 * it.mean('loop'), 1)}% loops, "
             f"z {shown(it.mean('z'), 2)}"
-            for it in (plain, blind, aware)
+            for it in continued
         ),
-        f"Unit-awareness lowers the loop rate by {shown(fewer_loops, 1)} points",
+        *(f"Points of loops saved, {name}: {shown(it, 1)}" for name, it in fewer_loops.items()),
         *learned,
         *errors,
         sep="\n",

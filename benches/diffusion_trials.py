@@ -34,6 +34,7 @@ class Arm:
     foresight: str = "current"
     task: str = "infill"
     length: int = 64
+    sampling: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -125,7 +126,8 @@ def _edited(ids: Sequence[int], share: float, rng: random.Random) -> list[int]:
 def run_arm(bench: Bench, arm: Arm) -> dict[str, list[float]]:
     """One value a sample for each measure. Every arm has the same canvases, noise and secrets."""
     count = bench.samples if (arm.task, arm.length) == ("infill", 64) else bench.samples // 2
-    drafts, sampler = bench.drafts(arm.task, arm.length, count), bench.sampler(arm.foresight)
+    drafts = bench.drafts(arm.task, arm.length, count)
+    sampler = bench.sampler(arm.foresight, **arm.sampling)
     columns: dict[str, list[float]] = {}
     for first in range(0, len(drafts) - BATCH + 1, BATCH):
         key, rng, batch = bench.key(arm.key, first), random.Random(first), drafts[first:][:BATCH]

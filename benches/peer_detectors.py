@@ -43,10 +43,11 @@ def _green_list(scheme: str, size: int) -> Peer:
     return lambda ids: detector(torch.tensor([ids]))
 
 
-def peer(scheme: str, size: int) -> Peer:
+def peer(scheme: str, size: int, has_two_keys: bool = False) -> Peer:
     found: Peer
     if scheme == "vllm_gumbel":
-        found = _engines()("vllm.v1.watermarking.gumbel").GumbelWatermarkDetector(42).detect
+        module = _engines()("vllm.v1.watermarking.gumbel")
+        found = getattr(module, f"{'DualKey' * has_two_keys}GumbelWatermarkDetector")(42).detect
     elif scheme == "sglang_gumbel":
         module = _engines()("sglang.srt.sampling.watermarking.gumbel.detector")
         found = module.WatermarkDetector("2a").detect_tokens

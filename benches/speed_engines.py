@@ -12,11 +12,11 @@ from peer_detectors import SYNTHID, peer
 from speed_detection import rate_row
 from wmrs.embed import logits_processor
 
-KEYS: dict[str, tuple[dict[str, Any], int | None]] = {
+KEYS: dict[str, tuple[dict[str, Any], int]] = {
     "`synthid_hf`, 30 layers": ({"scheme": "synthid_hf"}, 40),
     "`synthid_deepmind`, 30 layers": ({"scheme": "synthid_deepmind"}, 40),
     "`vllm_gumbel`": ({"scheme": "vllm_gumbel"}, 150),
-    "`vllm_gumbel`, two keys, beside one": ({"scheme": "vllm_gumbel", "alpha": 0.1}, None),
+    "`vllm_gumbel`, two keys": ({"scheme": "vllm_gumbel", "alpha": 0.1}, 150),
     "`sglang_gumbel`": ({"scheme": "sglang_gumbel"}, 150),
 }
 
@@ -26,7 +26,7 @@ def detection(texts: Sequence[str]) -> Iterator[Row]:
     few = ids[::100].tolist()
     for name, (fields, target) in KEYS.items():
         detector = wmrs.Detector(seeded_key(random.Random(0), **fields), threads=1)
-        theirs = peer(fields["scheme"], 50257)
+        theirs = peer(fields["scheme"], 50257, "alpha" in fields)
         jobs: list[Any] = [partial(detector.detect_batch, ids), lambda it=theirs: [*map(it, few)]]
         ours, other = seconds_in_turns(jobs, 7)
         yield rate_row(name, ids.size / ours, 500 * len(few) / other, target)
