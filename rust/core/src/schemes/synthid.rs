@@ -20,7 +20,7 @@ const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
 const BATCH: usize = 512;
 /// Enough draws to hide the latency of a chain of multiplications, and few enough for the registers.
 const TOGETHER: usize = 128;
-/// The tail over secrets takes fifty times as long as a page, so it only checks p-values below this.
+/// The tail over secrets takes as long as a hundred pages, so it only checks p-values below this.
 const CHECKED_P: f64 = 0.01;
 
 pub(crate) struct SynthIdSettings {
