@@ -120,7 +120,7 @@ class Detector:
         ]
         return Explanation(Verdict(*verdict), tokens, [Span(*span) for span in spans])
 
-    def tokenize(self, text: str | bytes) -> list[int]:
+    def tokenize(self, text: Document) -> list[int]:
         """The ids that the detector reads in `text`, after normalising it."""
         return self._native.ids(document(text))
 

@@ -124,9 +124,10 @@ def run(arguments: argparse.Namespace) -> None:
 
         evidence = lexical.evidence(detector, [document], tau=arguments.tau)  # type: ignore[list-item]
     found = explanation or evidence
-    verdict = found.verdict if found else detector.detect(document, prompt=prompt)
-    if arguments.spans:
-        verdict = detector.detect(document, prompt=prompt, spans=True)
+    if found and not arguments.spans:
+        verdict = found.verdict
+    else:
+        verdict = detector.detect(document, prompt=prompt, spans=arguments.spans)
 
     if arguments.json:
         details = asdict(explanation) if explanation else {}
@@ -151,7 +152,7 @@ def run(arguments: argparse.Namespace) -> None:
     if detector.p_threshold < verdict.p_value <= detector.fpr and arguments.z_threshold is None:
         print(f"This key needs p <= {detector.p_threshold:.2g} for a rate of {detector.fpr:g}.")
     has_passages = not evidence and arguments.z_threshold is None and not arguments.count
-    if verdict.status == "not_detected" and has_passages:
+    if verdict.status == "not_detected" and has_passages and not arguments.spans:
         part = detector.detect(document, prompt=prompt, spans=True)
         if part.status == "watermarked":
             print(f"But a passage is marked, p = {format_p(part.log10_p)}; see --spans, --explain.")

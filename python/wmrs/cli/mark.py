@@ -19,7 +19,6 @@ from pathlib import Path
 
 from wmrs import Error, Key, lexical
 from wmrs._display import printable
-from wmrs._files import replacing
 from wmrs._formats import codec_of, format_of
 from wmrs.cli._common import INCOMPLETE, add_text_arguments, given
 from wmrs.cli._files import read_bytes, read_text, refuse_own_files
@@ -67,11 +66,8 @@ def _mark_text(marker: lexical.Marker, arguments: argparse.Namespace) -> None:
         raise Error("one text is written to one plain file; name that as the output")
     elif Path(output).is_file() and not arguments.overwrite:
         raise Error(f"{output} exists; choose another output, or pass --overwrite")
-    elif Path(output).exists() and not Path(output).is_file():
-        Path(output).write_bytes(marked)
     else:
-        with replacing(Path(output).resolve()) as file:
-            file.write(marked)
+        Path(output).write_bytes(marked)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -10,14 +10,14 @@ from itertools import chain, islice
 from typing import Any
 
 from wmrs import Detector, Error, Key, Verdict, _core, _model_files, peers
-from wmrs._documents import Document, document
+from wmrs._documents import Document
 from wmrs._key import SECRET_FIELDS
 from wmrs._model_files import Source
 from wmrs.identify._space import KNOWN_SIZES, Fields, Point, Space
 
 _SAMPLE_TOKENS, _MOST_TOKENS, _MOST_TEXTS, _SHORTEST_EXCERPT = 1500, 6000, 1000, 150
 _CHUNK, _STARTS = 64, 12
-_LOG10_DECISIVE = -4
+_LOG10_DECISIVE, _LOG10_BEYOND_DOUBT = -4, -40
 _Z_OF_MARKED = 1.5
 # Settings whose evidence is within a factor of ten of the best cannot be told from it.
 _LOG10_CLOSE = 1
@@ -71,7 +71,7 @@ class _Fits:
             return whole
         # Some texts may be unmarked. Half the rate goes to all texts, and half to all subsets.
         tests = [(whole, 1)]
-        if whole.z > _Z_OF_MARKED and whole.log10_p > 10 * _LOG10_DECISIVE:
+        if whole.z > _Z_OF_MARKED and whole.log10_p > _LOG10_BEYOND_DOUBT:
             each = zip(self._rows, scanner.detect_batch(self._documents), strict=True)
             marked = [row for row, (_, it) in each if Verdict(*it).z > _Z_OF_MARKED]
             pooled = scanner.detect_pooled(_core.Documents.separate([*marked]))[1]
@@ -158,7 +158,7 @@ def identify(
     if isinstance(texts_or_ids, str | bytes) or not 0 < fpr < 1:
         raise Error("expected a list of texts, and an `fpr` between 0 and 1")
     reader = Detector(Key.generate(tokenizer, normalizer="default"), cache_bytes=0)
-    given = [reader._native.ids(document(it)) for it in islice(texts_or_ids, _MOST_TEXTS)]
+    given = [reader.tokenize(it) for it in islice(texts_or_ids, _MOST_TEXTS)]
     special_ids = getattr(reader.key, "special_ids", [])
     if not (seen := {*chain.from_iterable(given)} - {*special_ids}):
         raise Error("there is no text to search; give a few marked replies")

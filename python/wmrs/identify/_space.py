@@ -50,29 +50,32 @@ def _values(name: str, values: Sequence[Any]) -> list[Fields]:
     return [{name: value} for value in values]
 
 
+_FROM_QUARTER = _values("gamma", _GAMMAS)
+_FROM_HALF = _values("gamma", (0.5, 0.25, *_GAMMAS[2:]))
+
+
 def _has_size(scheme: str) -> bool:
     return scheme.startswith(("hf_", "kgw_", "markllm_", "dlm_"))
 
 
 def _usual_seedings() -> Iterator[Seeding]:
-    quarter, half = _values("gamma", _GAMMAS), _values("gamma", (0.5, 0.25, *_GAMMAS[2:]))
-    yield Seeding({"scheme": "hf_lefthash"}, quarter)
+    yield Seeding({"scheme": "hf_lefthash"}, _FROM_QUARTER)
     for scheme in ("vllm_gumbel", "sglang_gumbel"):
         yield Seeding({"scheme": scheme, "context_width": 4})
     for name in ("selfhash", "minhash", "skipgram"):
-        yield Seeding(peers.seeding_scheme_fields(name), quarter)
-    yield Seeding({"scheme": "markllm_unigram"}, half)
+        yield Seeding(peers.seeding_scheme_fields(name), _FROM_QUARTER)
+    yield Seeding({"scheme": "markllm_unigram"}, _FROM_HALF)
     for width in _WIDTHS:
-        yield Seeding({"scheme": "hf_selfhash", "context_width": width}, quarter)
+        yield Seeding({"scheme": "hf_selfhash", "context_width": width}, _FROM_QUARTER)
         for prf, self_salt in [("anchored_minhash", True), ("additive", False)][: 1 + (width > 1)]:
             fields = {"prf": prf, "context_width": width, "self_salt": self_salt}
-            yield Seeding({"scheme": "kgw_extended", **fields}, quarter)
+            yield Seeding({"scheme": "kgw_extended", **fields}, _FROM_QUARTER)
         left = {"context_width": width, "f_scheme": "time", "window_scheme": "left"}
-        yield Seeding({"scheme": "markllm_kgw", **left}, half)
-        yield Seeding({"scheme": "greenlist", "context_width": width}, quarter)
-        yield Seeding({"scheme": "dlm_kgw", "context_width": width}, quarter)
+        yield Seeding({"scheme": "markllm_kgw", **left}, _FROM_HALF)
+        yield Seeding({"scheme": "greenlist", "context_width": width}, _FROM_QUARTER)
+        yield Seeding({"scheme": "dlm_kgw", "context_width": width}, _FROM_QUARTER)
     yield Seeding({"scheme": "bands"}, _values("band_count", (4, 2, 8)))
-    yield Seeding({"scheme": "kgw_simple", "select_green_tokens": False}, half)
+    yield Seeding({"scheme": "kgw_simple", "select_green_tokens": False}, _FROM_HALF)
 
 
 def _all_seedings(has_two_secrets: bool) -> Iterator[Seeding]:
@@ -88,12 +91,11 @@ def _all_seedings(has_two_secrets: bool) -> Iterator[Seeding]:
         is_lefthash = (prf, width, self_salt) == ("additive", 1, False)
         if (width > 1 or prf in _ONE_TOKEN_PRFS) and not is_lefthash:
             fields = {"prf": prf, "context_width": width, "self_salt": self_salt}
-            yield Seeding({"scheme": "kgw_extended", **fields}, _values("gamma", _GAMMAS))
+            yield Seeding({"scheme": "kgw_extended", **fields}, _FROM_QUARTER)
     for window, f, width in product(("left", "self"), ("time", "additive", "skip", "min"), _WIDTHS):
         if width > 1 or f == "time":
             fields = {"context_width": width, "f_scheme": f, "window_scheme": window}
-            gammas = _values("gamma", (0.5, 0.25, *_GAMMAS[2:]))
-            yield Seeding({"scheme": "markllm_kgw", **fields}, gammas)
+            yield Seeding({"scheme": "markllm_kgw", **fields}, _FROM_HALF)
 
 
 def _seedings_for(secret: str, size: int) -> list[Seeding]:

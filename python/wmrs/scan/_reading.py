@@ -60,9 +60,10 @@ def _records(
             (documents, faults, [(ids, is_json)]), place_of = chunk.parse(), places.of(chunk)
             column = plain_values(pa.field("id", ids.type, metadata=JSON if is_json else None), ids)
             for at, (id, it) in enumerate(zip(as_python(column), documents.values(), strict=True)):
+                place = place_of(at)
                 if it is None or at in faults:
-                    raise Error(f"{place_of(at)}: {faults.get(at, 'it is not text')}")
-                yield place_of(at) if id is None else as_text(id), place_of(at), it
+                    raise Error(f"{place}: {faults.get(at, 'it is not text')}")
+                yield place if id is None else as_text(id), place, it
 
 
 def read_documents(

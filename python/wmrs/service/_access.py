@@ -44,8 +44,11 @@ def _host_name(header: bytes) -> str:
     return name[:64].decode("latin-1")
 
 
-def _is_direct(scope: Scope) -> bool:
-    headers, client = dict(scope["headers"]), (scope.get("client") or ("",))[0]
+def _client(scope: Scope) -> str:
+    return str((scope.get("client") or ("",))[0])
+
+
+def _is_direct(client: str, headers: Headers) -> bool:
     # A foreign name in Host is a page that pointed its own domain at this machine.
     is_local = is_loopback(client) and is_loopback(_host_name(headers.get(b"host", b"")))
     return is_local and _PROXY_HEADERS.isdisjoint(headers)
@@ -94,21 +97,22 @@ class Access:
         if not is_own and origin not in self._trusted_origins:
             raise Refusal(403, "another site's page may not use this verifier")
 
-    def is_own_machine(self, scope: Scope) -> bool:
+    def is_own_machine(self, scope: Scope, headers: Headers) -> bool:
         """Whether a request is the operator's, on a server where no token could say so."""
-        return self.tokens is None and self._authenticate is None and _is_direct(scope)
+        has_accounts = self.tokens is not None or self._authenticate is not None
+        return not has_accounts and _is_direct(_client(scope), headers)
 
-    def _local_caller(self, scope: Scope, client: str) -> Caller:
-        if not _is_direct(scope):
+    def _local_caller(self, scope: Scope, headers: Headers, client: str) -> Caller:
+        if not _is_direct(client, headers):
             raise Refusal(403, "this verifier serves its own machine; see --tokens and --public")
         # Some proxies add no header, and give themselves away only by their old protocol.
         return _anonymous(client) if scope["http_version"] == "1.0" else _LOCAL_USER
 
     async def caller(self, scope: Scope, headers: Headers) -> Caller:
         self._refuse_other_sites(headers)
-        client = (scope.get("client") or ("",))[0]
+        client = _client(scope)
         if self._is_local:
-            return self._local_caller(scope, client)
+            return self._local_caller(scope, headers, client)
         if self._authenticate:
             found = self._authenticate(Request(scope))
             if caller := await found if isawaitable(found) else found:

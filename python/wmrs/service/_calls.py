@@ -157,7 +157,9 @@ class Operation:
         call.is_expert = caller.role == "expert"
         if self._needs == "name" and is_anonymous(caller):
             raise Refusal(401, "this route needs an access token")
-        is_operator = self._needs == "operator" and self._gate.access.is_own_machine(call.scope)
+        is_operator = self._needs == "operator" and self._gate.access.is_own_machine(
+            call.scope, headers
+        )
         if self._needs in ("expert", "operator") and not is_operator:
             call.require_expert("this route")
         if self._decoder is None:

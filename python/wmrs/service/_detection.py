@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from wmrs import Error, _core
+from wmrs import Error, Span, _core
 from wmrs.service import _messages as m
 from wmrs.service._calls import Call, Plain, encoded
 from wmrs.service._keyring import Keyring, Test
@@ -43,7 +43,7 @@ def _explain(verdict: m.Verdict, detector: _core.Detector, document: Document, p
         return min(log10_p + math.log10(verdict.keys_tried), 0)
 
     _, tokens, fields = detector.explain(document, prompt)
-    spans = [m.Span(*it[:4], 10 ** corrected(it[5]), corrected(it[5]), *it[6:]) for it in fields]
+    spans = [Span(*it[:4], 10 ** corrected(it[5]), corrected(it[5]), *it[6:]) for it in fields]
     verdict.p_threshold = detector.p_threshold()
     verdict.spans = [it for it in spans if it.p_value <= detector.p_threshold() * (1 + 1e-9)]
     verdict.tokens = [m.Token(*it) for it in tokens]

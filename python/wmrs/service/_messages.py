@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from wmrs._results import Role, Status
+from wmrs._results import Role, Span, Status
 
 Ids = list[Annotated[int, Meta(ge=0, lt=1 << 20)]]
 MatchStatus = Literal["match", "no_match", "too_short"]
@@ -47,17 +47,6 @@ class Token(Struct, gc=False):
     score: float | None
     role: Role
     green: bool | None
-
-
-class Span(Struct):
-    start: int | None
-    end: int | None
-    start_token: int
-    end_token: int
-    p_value: float
-    log10_p: float
-    scored: int
-    score: float
 
 
 class Progress(Struct):
