@@ -39,7 +39,7 @@ class _Connection(HttpToolsProtocol):
         self._stop_timer()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         # Blank lines between requests begin no message, and would hold the connection for ever.
         self._is_arriving = True
         self._head_bytes += len(data)
