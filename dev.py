@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 FUZZ = "rust/fuzz/Cargo.toml"
+PINS = "constraints.txt"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 
 
@@ -19,12 +20,18 @@ def run(*command: str | Path) -> None:
         sys.exit(status)
 
 
-def install(name: str, *, everything: bool) -> Path:
-    """Puts a new wheel into the environment `name`, and returns the folder of its programs."""
+def environment(name: str) -> Path:
+    """Makes the environment `name` if need be, and returns the folder of its programs."""
     programs = ROOT / name / SCRIPTS
     if not shutil.which("uv", path=programs) or not shutil.which("maturin", path=programs):
         venv.create(ROOT / name, with_pip=True)
-        run(programs / "python", "-m", "pip", "install", "--quiet", "uv", "maturin")
+        run(programs / "python", "-m", "pip", "install", "--quiet", "-c", PINS, "uv", "maturin")
+    return programs
+
+
+def install(name: str, *, everything: bool) -> Path:
+    """Puts a new wheel into the environment `name`, and returns the folder of its programs."""
+    programs = environment(name)
     os.environ["PYO3_PYTHON"] = str(programs / "python")
     shutil.rmtree(ROOT / "dist", ignore_errors=True)
     run(programs / "maturin", "build", "--release", "--locked", "--out", "dist")
@@ -34,7 +41,7 @@ def install(name: str, *, everything: bool) -> Path:
         if everything
         else [str(wheel)]
     )
-    options = ["--quiet", "--compile-bytecode", "--reinstall-package", "wmrs"]
+    options = ["--quiet", "-c", PINS, "--compile-bytecode", "--reinstall-package", "wmrs"]
     run(programs / "uv", "pip", "install", "--python", programs / "python", *options, *wanted)
     return programs
 
@@ -78,8 +85,15 @@ def bench(arguments: list[str]) -> None:
     run(install(".venv", everything=True) / "python", f"benches/{name}.py", *paths)
 
 
+def pin(arguments: list[str]) -> None:
+    """Writes constraints.txt again. With --upgrade, it takes the newest releases."""
+    wanted = ("pyproject.toml", "--all-extras", "--group=dev", "--python-version=3.11")
+    form = ("--universal", "--no-header", "--no-annotate", "--quiet", "-o", PINS)
+    run(environment(".venv") / "uv", "pip", "compile", *wanted, *form, *arguments)
+
+
 def main() -> None:
-    tasks = {task.__name__: task for task in (demo, test, lint, bench)}
+    tasks = {task.__name__: task for task in (demo, test, lint, bench, pin)}
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="\n".join(f"{name:6} {task.__doc__}" for name, task in tasks.items()),
