@@ -74,6 +74,22 @@ def test_a_proxy_is_believed_only_when_named(key_file):
         assert statuses(server) == [200, 200, 429]
 
 
+def test_a_proxy_that_adds_no_header_gets_no_metrics(key_file, tmp_path):
+    def status(server, version, *more):
+        lines = f"GET /metrics HTTP/{version}", "Host: 127.0.0.1", "Connection: close", *more
+        with server.connect() as connection:
+            connection.sendall("\r\n".join([*lines, "", ""]).encode())
+            return int(until_closed(connection).split()[1])
+
+    with serving("-k", key_file, "--public") as server:
+        assert [status(server, "1.0"), status(server, "1.1")] == [403, 403]
+    with serving("-k", key_file) as server:
+        assert [status(server, "1.0"), status(server, "1.1")] == [403, 200]
+    token = add_token(tmp_path / "tokens.json", Caller("prometheus", "expert"))
+    with serving("-k", key_file, "--public", "--tokens", tmp_path / "tokens.json") as server:
+        assert status(server, "1.0", f"Authorization: Bearer {token}") == 200
+
+
 def test_slow_and_endless_requests_are_cut_off(key_file):
     with serving("-k", key_file, "--read-timeout", 1, "--max-body", 1000) as server:
         sent = {

@@ -318,7 +318,7 @@ def test_too_many_documents_are_refused_before_they_are_built(key):
     answer(client, "/v1/detect/pool", texts=['[["\\' * 99] * 5)
 
 
-def test_a_hosts_refusal_is_passed_on_and_metrics_are_the_operators(key):
+def test_a_hosts_refusal_is_passed_on(key):
     def refuse(_):
         raise HTTPException(401, "log in first", {"WWW-Authenticate": "Basic"})
 
@@ -326,9 +326,25 @@ def test_a_hosts_refusal_is_passed_on_and_metrics_are_the_operators(key):
     assert (found.status_code, found.headers["www-authenticate"]) == (401, "Basic")
     with pytest.raises(wmrs.Error, match="at least 1"):
         Caller("banned", quota=0)
-    for address, status in [("127.0.0.1", 200), ("192.0.2.1", 403)]:
-        client = TestClient(create_app(key, public=True), "http://localhost", client=(address, 1))
-        assert client.get("/metrics").status_code == status
+
+
+@pytest.mark.parametrize("mode", ["public", "public with tokens", "mounted"])
+def test_being_local_grants_nothing_where_anyone_may_call(mode, key, text, tokens, tmp_path):
+    """A proxy that adds no header makes every caller look like this one."""
+    options = {"public": mode != "mounted", "tokens": tokens[0] if "tokens" in mode else None}
+    works = registry.Registry.create(tmp_path / "works.db", encoder=BagOfWords())
+    app = create_app([key, lexical.generate_key()], registry=works, **options)
+    client = TestClient(app, "http://127.0.0.1:8000", client=("127.0.0.1", 5000))
+    info = client.get("/v1/info").json()
+    assert (info["role"], info["quota"]) == ("ordinary", Limits().quota)
+    assert not FIGURES & set(answer(client, text=text))
+    for path in ("/metrics", "/v1/registry/receipts/1"):
+        assert client.get(path).status_code == 403
+    answer(client, status=403, text=text, explain=True)
+    answer(client, status=403, text=text, fpr=0.5)
+    answer(client, "/v1/mark", 403, text=text)
+    answer(client, "/v1/registry/works", 401, text=essay(1))
+    answer(client, "/v1/detect/batch", 429, texts=["a"] * Limits().quota)
 
 
 def test_a_pooled_result_is_not_that_of_its_list_of_hashes(key, tmp_path):

@@ -97,11 +97,6 @@ class Access:
         if not is_own and origin not in self._trusted_origins:
             raise Refusal(403, "another site's page may not use this verifier")
 
-    def is_own_machine(self, scope: Scope, headers: Headers) -> bool:
-        """Whether a request is the operator's, on a server where no token could say so."""
-        has_accounts = self.tokens is not None or self._authenticate is not None
-        return not has_accounts and _is_direct(_client(scope), headers)
-
     def _local_caller(self, scope: Scope, headers: Headers, client: str) -> Caller:
         if not _is_direct(client, headers):
             raise Refusal(403, "this verifier serves its own machine; see --tokens and --public")
@@ -113,6 +108,7 @@ class Access:
         client = _client(scope)
         if self._is_local:
             return self._local_caller(scope, headers, client)
+        # From here on an address grants nothing: behind a proxy, every caller may look local.
         if self._authenticate:
             found = self._authenticate(Request(scope))
             if caller := await found if isawaitable(found) else found:

@@ -132,7 +132,7 @@ def _status_operations(
         content = prometheus_client.generate_latest(gate.metrics.registry)
         return Plain(content, b"text/plain; version=0.0.4; charset=utf-8")
 
-    return [Operation(gate, "/v1/info", info), Operation(gate, "/metrics", metrics, "operator")]
+    return [Operation(gate, "/v1/info", info), Operation(gate, "/metrics", metrics, "expert")]
 
 
 def _add_probes(app: FastAPI, watched: list[Watched[Any]]) -> None:

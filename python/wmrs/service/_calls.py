@@ -107,7 +107,7 @@ class Operation:
         gate: Gate,
         path: str,
         handler: Callable[..., Awaitable[object]],
-        needs: Literal["anyone", "name", "expert", "operator"] = "anyone",
+        needs: Literal["anyone", "name", "expert"] = "anyone",
     ) -> None:
         self._gate, self.path, self.handler, self._needs = gate, path, handler, needs
         # Series that start at 0 suit Prometheus, and spare the first request making them.
@@ -157,10 +157,7 @@ class Operation:
         call.is_expert = caller.role == "expert"
         if self._needs == "name" and is_anonymous(caller):
             raise Refusal(401, "this route needs an access token")
-        is_operator = self._needs == "operator" and self._gate.access.is_own_machine(
-            call.scope, headers
-        )
-        if self._needs in ("expert", "operator") and not is_operator:
+        if self._needs == "expert":
             call.require_expert("this route")
         if self._decoder is None:
             return await self.handler(call)
