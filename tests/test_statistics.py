@@ -5,10 +5,13 @@ import random
 import mpmath
 import numpy as np
 import pytest
+import torch
 import wmrs
+from corpora import write
 from scipy import stats
 from support import GPT2, engine_key, marked_ids, native_key, needs_shared, peer_key, prose
 from wmrs import _core
+from wmrs.scan import scan
 
 
 def exact_tail(k, n, p):
@@ -95,6 +98,38 @@ def test_seeds_that_factors_of_two_have_emptied_carry_no_evidence(prf, width):
 
 def test_an_even_secret_keeps_its_evidence():
     assert wmrs.Detector(peer_key(secret=3 << 20)).detect(list(range(1, 100))).scored == 98
+
+
+def test_tokens_that_most_public_lists_hold_frame_nobody(tmp_path):
+    """MarkLLM's seeds lie below the vocabulary's size, so anyone can make all its lists."""
+    size, generator = 4001, torch.Generator()
+    lists = [torch.randperm(size, generator=generator.manual_seed(it)) for it in range(size)]
+    luckiest = torch.stack(lists)[:, : size // 2].flatten().bincount().topk(100).indices.tolist()
+    ids = [token for pair in itertools.combinations(luckiest, 2) for token in pair]
+    keys = [engine_key(seed, "markllm_kgw", vocab_size=size, gamma=0.5) for seed in range(40)]
+    found = [wmrs.Detector(key).detect(ids) for key in keys]
+    assert np.mean([it.z for it in found]) > 2.5
+    assert min(it.p_value for it in found) > 0.01
+
+    corpus = write(tmp_path / "a.jsonl", [{"text": ids}])
+    assert scan(keys[0], corpus, pool=True).pooled["p_value"] == found[0].p_value
+
+
+@pytest.mark.parametrize(
+    ("fields", "lists"),
+    [
+        ({"scheme": "markllm_kgw"}, 50257),
+        ({"scheme": "kgw_extended", "prf": "minhash", "context_width": 4}, 250_000),
+        ({"scheme": "kgw_extended", "prf": "additive", "context_width": 4}, math.inf),
+    ],
+)
+def test_only_a_long_text_gets_the_tail_for_public_lists(fields, lists):
+    key, rng = engine_key(1, vocab_size=50257, gamma=0.25, **fields), np.random.default_rng(2)
+    for length, count in itertools.product((400, 8000), ("distinct", "all")):
+        found = wmrs.Detector(key, count=count).detect(rng.integers(50257, size=length))
+        stray = max(5 / lists**0.5 - 0.5 / found.scored**0.5, 0) * (count == "distinct")
+        tail = stats.binom.sf(found.score - 1, found.scored, 0.25 + stray * (3 / 16) ** 0.5)
+        assert found.p_value == pytest.approx(tail, rel=1e-9)
 
 
 SCHEMES = [

@@ -20,7 +20,7 @@ def _verdict(
         raise Error("only a green list's pool can be read without its key; give each key with -k")
     if "lexical" not in entry:
         pool = (
-            _core.Pool(entry["gamma"], entry.get("has_table", False))
+            _core.Pool(entry["gamma"], entry.get("has_table", False), entry.get("public_lists"))
             if entry["gamma"]
             else Scorer(keys)._native.pool(number)
         )

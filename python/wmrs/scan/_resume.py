@@ -20,6 +20,8 @@ def _key_settings(detector: Detector) -> dict[str, Any]:
     settings = {"id": key.id, "gamma": getattr(key, "gamma", None), "fpr": detector.fpr}
     if detector.p_threshold != detector.fpr:
         settings["p_threshold"] = detector.p_threshold
+    if lists := detector._native.public_lists():
+        settings["public_lists"] = lists
     if key.scheme == "lexical":
         return settings | {"lexical": {"baseline": detector.baseline and asdict(detector.baseline)}}
     return settings | ({"has_table": True} if hasattr(key, "bands") else {})

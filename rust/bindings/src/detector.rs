@@ -150,6 +150,10 @@ impl PyDetector {
         self.0.p_threshold()
     }
 
+    fn public_lists(&self) -> Option<u32> {
+        self.0.public_lists()
+    }
+
     fn threads(&self) -> usize {
         self.0.threads()
     }

@@ -129,8 +129,8 @@ pub(crate) struct PyPool(Pool);
 #[pymethods]
 impl PyPool {
     #[new]
-    fn new(gamma: f64, has_table: bool) -> Self {
-        Self(Pool::new(gamma, has_table))
+    fn new(gamma: f64, has_table: bool, public_lists: Option<u32>) -> Self {
+        Self(Pool::new(gamma, has_table, public_lists))
     }
 
     fn add(&mut self, entries: PyReadonlyArray1<'_, u64>) -> PyResult<()> {
@@ -150,7 +150,7 @@ impl PyPool {
         z_threshold: Option<f64>,
     ) -> PyResult<VerdictFields> {
         let threshold = z_threshold.map_or(Threshold::PValue(fpr), Threshold::Z);
-        let pool = std::mem::replace(&mut self.0, Pool::new(0.5, false));
+        let pool = std::mem::replace(&mut self.0, Pool::new(0.5, false, None));
         brief(py, || Ok(pool.verdict(tries, threshold))).map(verdict_fields)
     }
 }

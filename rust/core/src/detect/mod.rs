@@ -196,6 +196,14 @@ impl Detector {
         self.p_threshold
     }
 
+    /// For how many public lists the p-value of a long text allows, under a scheme that has few.
+    pub fn public_lists(&self) -> Option<u32> {
+        match (&*self.method, self.count) {
+            (Method::Tokens(Scheme::Green(scheme)), Count::Distinct) => scheme.public_lists(),
+            _ => None,
+        }
+    }
+
     /// The detector's key.
     pub fn key(&self) -> &Key {
         &self.key
@@ -348,11 +356,9 @@ impl Detector {
         let sum =
             |flags: &[u8]| vectorized!(_ => flags.iter().map(|&flag| u32::from(flag)).sum::<u32>());
         let (score, scored) = (sum(&units.green).into(), sum(&units.counted).into());
-        Ok(Evidence::of_green(
-            score,
-            scored,
-            units.null(&self.key, scored),
-        ))
+        let null = units.null(&self.key, scored);
+        let null = null.among_lists(self.public_lists());
+        Ok(Evidence::of_green(score, scored, null))
     }
 
     fn verdict(&self, evidence: Evidence) -> Verdict {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Detector, Input, Score, Units};
 use crate::Result;
 use crate::schemes::{Graded, Scheme};
-use crate::stats::PassageSearch;
+use crate::stats::{PassageSearch, green_chance};
 use crate::text::decode;
 
 /// Under a graded scheme a passage starts and ends at a multiple of this many windows, which
@@ -64,7 +64,9 @@ impl Detector {
     pub(crate) const SPAN_TRIES: f64 = 2.0;
 
     fn passage_search<'a>(&self, units: &'a Units) -> PassageSearch<'a> {
-        PassageSearch::new(units.independent(&self.key), &units.green, self.key.gamma())
+        let coins = units.independent(&self.key);
+        let chance = green_chance(self.key.gamma(), self.public_lists(), coins.len() as u64);
+        PassageSearch::new(coins, &units.green, chance)
     }
 
     /// ln p of the best passage in a document that was [weighed](Self::weigh). It may be above 0.

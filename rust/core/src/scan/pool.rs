@@ -62,6 +62,7 @@ pub(super) fn extend(entries: &mut Vec<u64>, units: &mut Units, detector: &Detec
 pub struct Pool {
     gamma: f64,
     has_table: bool,
+    public_lists: Option<u32>,
     score: u64,
     scored: u64,
     /// The latest context, and its units in each band.
@@ -75,12 +76,14 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// A pool for a green list with this `gamma`, with a band table or without. Other schemes need
-    /// their key: see [`Scanner::pool`](super::Scanner::pool).
-    pub fn new(gamma: f64, has_table: bool) -> Self {
+    /// A pool for a green list with this `gamma`, with a band table or without, and with its
+    /// [`Detector::public_lists`]. Other schemes need their key: see
+    /// [`Scanner::pool`](super::Scanner::pool).
+    pub fn new(gamma: f64, has_table: bool, public_lists: Option<u32>) -> Self {
         Self {
             gamma,
             has_table,
+            public_lists,
             score: 0,
             scored: 0,
             open: Default::default(),
@@ -94,6 +97,7 @@ impl Pool {
         let mut pool = Self::new(
             detector.key().gamma(),
             detector.key().band_table().is_some(),
+            detector.public_lists(),
         );
         if let Scheme::Graded(scheme) = detector.scheme()? {
             pool.graded = Some((scheme.clone(), salt, Totals::default()));
@@ -145,7 +149,7 @@ impl Pool {
             return scheme.evidence(totals);
         }
         self.close_context();
-        let mut null = Null::binomial(self.coins, self.gamma);
+        let mut null = Null::binomial(self.coins, self.gamma).among_lists(self.public_lists);
         let bands = (self.gamma.recip() as usize).min(MAX_BANDS);
         for (counts, &times) in &self.patterns {
             null.add_draws(&counts[..bands], times);

@@ -57,6 +57,11 @@ pub(crate) trait GreenList: Windows {
     fn has_few_lists(&self) -> bool {
         self.context() == 0
     }
+
+    /// How many lists all keys together have, where that is few enough to be looked through.
+    fn public_lists(&self) -> Option<u32> {
+        None
+    }
 }
 
 #[derive(Clone)]

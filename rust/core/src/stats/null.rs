@@ -8,8 +8,8 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 
-use super::binomial_ln_tail;
 use super::law::{Budget, Law, Tails};
+use super::{binomial_ln_tail, green_chance};
 
 /// Up to this many draws are added one by one, and more as two halves.
 const LEAF_DRAWS: usize = 48;
@@ -57,6 +57,14 @@ impl Null {
         };
         null.add_coins(coins);
         null
+    }
+
+    /// Widens the tail for coins that are read off so many public `lists`. z stays as it is.
+    pub(crate) fn among_lists(self, lists: Option<u32>) -> Self {
+        Self {
+            gamma: green_chance(self.gamma, lists, self.coins),
+            ..self
+        }
     }
 
     fn add_coins(&mut self, coins: u64) {

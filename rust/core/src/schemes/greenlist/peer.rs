@@ -166,6 +166,10 @@ impl GreenList for Peer {
         self.context() == 0 || (self.settings.seeds_with_secret_mod_size() && wraps())
     }
 
+    fn public_lists(&self) -> Option<u32> {
+        self.seeder.public_seeds(self.settings.context_width)
+    }
+
     fn mask(&self, seed: u64, bits: &mut [u8]) {
         match &self.prefixes {
             Prefixes::Cpu(lists) => lists.bits(seed, bits),

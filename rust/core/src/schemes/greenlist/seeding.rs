@@ -109,15 +109,27 @@ impl Seeder {
         i64::from(self.table[value.rem_euclid(TABLE_SIZE.into()) as usize]) + 1
     }
 
-    /// The seed of `width` tokens that no secret can change, other than 0.
-    pub(super) fn unkeyed_seed(&self, width: usize) -> Option<u64> {
+    /// Whether the secret only enters through the fixed table, as its product with a token.
+    fn hashes_secret(&self) -> bool {
         use Prf::*;
-        // These hash the product of secret and token, which for token 0 has lost the secret.
         matches!(
             self.prf,
             Skipgram | AnchoredSkipgram | SimpleSkip | Minhash | Minskipgram
         )
-        .then(|| self.seed(&vec![0; width]))
+    }
+
+    /// The seed of `width` tokens that no secret can change, other than 0.
+    pub(super) fn unkeyed_seed(&self, width: usize) -> Option<u64> {
+        self.hashes_secret().then(|| self.seed(&vec![0; width]))
+    }
+
+    /// Among how many seeds, in effect, a text can confine all keys, if that is a table's worth.
+    pub(super) fn public_seeds(&self, width: usize) -> Option<u32> {
+        match self.dialect {
+            Dialect::MarkLlm(_) => Some(self.table.len() as u32),
+            // The least of several entries lies at the table's low end.
+            _ => self.hashes_secret().then_some(TABLE_SIZE / width as u32),
+        }
     }
 
     /// Appends the seed of each run of `width` tokens.
