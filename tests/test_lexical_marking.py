@@ -385,6 +385,17 @@ def test_the_command_marks_a_file_and_a_pipe(key_path, tmp_path):
     assert "not text" in run("mark", "-k", key_path, "-", stdin=b"caf\xe9 ", status=1)[1]
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o664], ids=oct)
+def test_overwriting_keeps_the_outputs_permissions(key_path, tmp_path, mode):
+    source, output = tmp_path / "in.txt", tmp_path / "out.txt"
+    source.write_text("A huge cat.")
+    output.write_text("An older and longer text.")
+    output.chmod(mode)
+    run("mark", "-k", key_path, source, "-o", output, "--overwrite")
+    assert output.read_text() == "An enormous cat."
+    assert output.stat().st_mode & 0o777 == mode
+
+
 def test_a_corpus_keeps_every_other_byte(key_path, tmp_path):
     lines = [
         '{"n": 1.10, "note":"huge",  "Text" : '
