@@ -1,3 +1,4 @@
+import argparse
 import json
 import os
 import subprocess
@@ -6,6 +7,24 @@ import sys
 import pytest
 import wmrs
 from support import CHAT_MODEL, GPT2, PARAGRAPH, auto_tokenizer, marked_text, plain_text, run
+from wmrs import cli
+
+
+def without_help(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            explained = {it.dest for it in action._choices_actions if it.help}
+            for name, command in action.choices.items():
+                if name not in explained:
+                    yield command.prog
+                yield from without_help(command)
+        elif not action.help:
+            yield f"{parser.prog}: {'/'.join(action.option_strings) or action.dest}"
+
+
+@pytest.mark.parametrize("command", cli._COMMANDS)
+def test_every_command_and_option_has_help(command):
+    assert [*without_help(cli._parser([command]))] == []
 
 
 def test_keygen_makes_a_key_that_works_offline_and_never_overwrites_it(tmp_path):

@@ -32,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sampling (default: the model's own; for diffusion, 0.5 and the top 50)"
     ).add_argument
     add("--max-new-tokens", type=positive, help="default: 300; for diffusion, 128")
-    add("--min-new-tokens", type=positive)
+    add("--min-new-tokens", type=positive, help="no end before this many; not for diffusion")
     add("--temperature", type=float, help="0 takes the likeliest token")
-    add("--top-p", type=float)
-    add("--top-k", type=int, help="0 turns it off")
-    add("--repetition-penalty", type=float)
-    add("--num-beams", type=positive)
-    add("--seed", type=int)
+    add("--top-p", type=float, help="keep the likeliest tokens up to this mass; 1 turns it off")
+    add("--top-k", type=int, help="keep this many of the likeliest tokens; 0 turns it off")
+    add("--repetition-penalty", type=float, help="above 1 discourages repeats; not for diffusion")
+    add("--num-beams", type=positive, help="beam search; not for diffusion, SynthID or Gumbel-max")
+    add("--seed", type=int, help="makes a run repeatable; default: random, or 0 for `evaluate`")
 
     add = _diffusion.add_diffusion_arguments(parser, "confidence", 1).add_argument
     add("--strength", type=float, help="default: the key's delta")

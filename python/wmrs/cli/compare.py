@@ -17,7 +17,7 @@ from wmrs.cli._files import read_text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("a", metavar="A", help="a text file; - is stdin")
-    add("b", metavar="B")
+    add("b", metavar="B", help="the text to compare it with")
     add("--json", action="store_true", help="print one JSON object, with the matched sentences")
     add("--report", metavar="FILE", help="write an HTML page of the passages and heat maps")
     add("--ignore", metavar="FILE", action="append", default=[], help="your own boilerplate")

@@ -21,7 +21,7 @@ def _quota(text: str) -> int | str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("action", choices=["add", "list", "revoke"])
+    add("action", choices=["add", "list", "revoke"], help="`add` prints the new token, once")
     add("file", help="holds the tokens' hashes; `add` makes it")
     add("name", nargs="?", help="the caller's, for the log")
     add("--expert", action="store_true", help="gets scores and colours, which reveal the key")
