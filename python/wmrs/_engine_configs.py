@@ -8,6 +8,7 @@ from typing import Any
 from wmrs import _core, _model_files
 from wmrs._core import Error
 from wmrs._files import PathLike
+from wmrs._schemes import traits
 from wmrs.peers import PUBLIC_SECRET
 
 Config = Mapping[str, Any]
@@ -42,7 +43,7 @@ def _transformers_green_list(config: Config) -> dict[str, Any]:
 def _synthid(config: Config, is_transformers: bool, scheme: str | None) -> dict[str, Any]:
     has_table = is_transformers or not _TABLE.keys().isdisjoint(config)
     is_sglang = not {"num_candidates", *_SGLANG_SWITCHES}.isdisjoint(config)
-    if not (has_table or is_sglang or scheme in ("synthid_hf", "synthid_deepmind")):
+    if not (has_table or is_sglang or traits(scheme).has_layers):
         raise Error(
             "these settings fit both kinds of SynthID; say --scheme synthid_hf for transformers, "
             "or --scheme synthid_deepmind for SGLang and DeepMind's code"

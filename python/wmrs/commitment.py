@@ -9,9 +9,9 @@ from wmrs import Error, Key
 from wmrs._files import canonical
 from wmrs._key import native_key
 from wmrs._results import Baseline
+from wmrs._schemes import traits
 
 _KIND = "wmrs commitment"
-_LONG_SECRETS = ("greenlist", "bands", "lexical")
 # Names, and settings that no p-value depends on, may change afterwards.
 _FREE_FIELDS = ("id", "tokenizer", "lexicon", "bands", "delta", "fpr", "p_threshold")
 
@@ -24,7 +24,7 @@ def _digest(key: Key, settings: dict[str, Any]) -> str:
 
 def _settings(key: Key, baseline: Baseline | None) -> dict[str, Any]:
     native_key(key)
-    if key.scheme not in _LONG_SECRETS:
+    if not traits(key.scheme).is_own:
         raise Error(f"a {key.scheme} secret is short enough to be found from a commitment")
     settings = {name: value for name, value in key.to_dict().items() if name not in _FREE_FIELDS}
     return settings | ({"baseline_sha256": baseline.sha256} if baseline else {})

@@ -3,6 +3,7 @@
 from typing import Any
 
 from wmrs import Key, _model_files, diffusion
+from wmrs._schemes import traits
 from wmrs.embed import generation
 
 Generator = generation.Generator | diffusion.Generator
@@ -10,7 +11,7 @@ Generator = generation.Generator | diffusion.Generator
 
 def fills_masks(key: Key, model: str) -> bool:
     """Whether the model is, or by its key is said to be, a diffusion model."""
-    if key.scheme in ("bands", "dlm_kgw"):
+    if traits(key.scheme).is_for_diffusion:
         return True
     config = _model_files.read_json(_model_files.find(model, "config.json"))
     is_masked_lm = any(name.endswith("ForMaskedLM") for name in config.get("architectures") or [])

@@ -6,6 +6,7 @@ from typing import Any
 from wmrs import _model_files
 from wmrs._core import Error
 from wmrs._model_files import Source, find, read_json
+from wmrs._schemes import traits
 
 PUBLIC_SECRET = "15485863"
 """The peers' default secret, and the only one that TGI can use."""
@@ -45,7 +46,7 @@ _SEEDING_SCHEMES = {
 
 def uses_torch_generator(scheme: str) -> bool:
     """Whether the scheme's key must say on which device the model ran."""
-    return scheme.startswith(("hf_", "kgw_")) or scheme in ("markllm_kgw", "synthid_hf")
+    return traits(scheme).has_device
 
 
 def is_public(fields: dict[str, Any]) -> bool:
@@ -59,7 +60,7 @@ def secret_fields(scheme: str, text: str | None) -> dict[str, Any]:
     if text is None:
         return {}
     words = re.findall(r"[^\s,;\[\]\"']+", text)
-    if scheme.startswith("synthid"):
+    if traits(scheme).has_layers:
         return {"secrets": words}
     if scheme != "sglang_gumbel":
         return {"secret": text}
@@ -124,14 +125,18 @@ def _tokenizer_fields(tokenizer: Source) -> dict[str, Any]:
 def complete(fields: dict[str, Any], model: Source | None = None) -> dict[str, Any]:
     """`fields` without its Nones, and with the vocabulary that the scheme's own tool would use."""
     fields = {name: value for name, value in fields.items() if value is not None}
-    tokenizer, family = fields.get("tokenizer"), str(fields.get("scheme")).lower().partition("_")[0]
+    tokenizer, size_from = fields.get("tokenizer"), traits(fields.get("scheme")).size_from
     if tokenizer is not None and not isinstance(tokenizer, str) and not hasattr(tokenizer, "parts"):
         raise Error("`tokenizer` must be a hub name or a path, such as `tokenizer.name_or_path`")
     source = model or tokenizer
-    if family == "hf" and source and ("vocab_size" not in fields or find(source, "config.json")):
+    if (
+        size_from == "model"
+        and source
+        and ("vocab_size" not in fields or find(source, "config.json"))
+    ):
         return model_fields(source) | fields
-    if family == "kgw" and tokenizer:
+    if size_from == "tokenizer with bos" and tokenizer:
         return _tokenizer_fields(tokenizer) | fields
-    if family in ("dlm", "markllm") and tokenizer:
+    if size_from == "tokenizer" and tokenizer:
         return {"vocab_size": _model_files.tokenizer_file(tokenizer).token_count()} | fields
     return fields

@@ -20,6 +20,7 @@ from typing import Any
 from wmrs import Error, Key, _core, _model_files, lexical, peers
 from wmrs._engine_configs import config_fields
 from wmrs._key import COPIES
+from wmrs._schemes import traits
 from wmrs.cli._common import given, positive
 from wmrs.cli._files import read_secret, refuse_old_key
 
@@ -212,7 +213,7 @@ def run(arguments: argparse.Namespace) -> None:
         notes.append('It reads only token ids. For text, add a line to it: tokenizer = "MODEL"')
     if peers.is_public(key.to_dict(secret=True)):
         notes.append("This secret is public: anyone can forge or remove its mark.")
-    elif not _has_secret(fields) and key.scheme not in ("greenlist", "bands", "lexical"):
+    elif not _has_secret(fields) and not traits(key.scheme).is_own:
         notes.append(
             "Another tool's scheme is easier to forge than greenlist: see docs/security.md."
         )

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from wmrs import Error, Key, peers
+from wmrs._schemes import traits
 
 Fields = dict[str, Any]
 
@@ -55,7 +56,7 @@ _FROM_HALF = _values("gamma", (0.5, 0.25, *_GAMMAS[2:]))
 
 
 def _has_size(scheme: str) -> bool:
-    return scheme.startswith(("hf_", "kgw_", "markllm_", "dlm_"))
+    return traits(scheme).size_from is not None
 
 
 def _usual_seedings() -> Iterator[Seeding]:
@@ -104,7 +105,7 @@ def _seedings_for(secret: str, size: int) -> list[Seeding]:
     found: dict[str, Seeding] = {}
     for fields, tunings in _all_seedings(words == 2):
         scheme = fields["scheme"]
-        if scheme.startswith("synthid") and words < 2:
+        if traits(scheme).has_layers and words < 2:
             continue
         with suppress(Error):
             fields = fields | peers.secret_fields(scheme, secret)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from wmrs import Detector, Error, Key, _core, lexical
 from wmrs._files import PathLike
 from wmrs._key import files_of
+from wmrs._schemes import traits
 from wmrs.service._limits import Refusal
 from wmrs.service._watched import Watched
 
 KeySource = Key | PathLike
 _CACHE_BYTES = 256 << 20
-# About how many times as long as `greenlist` a text takes, at worst.
-_EFFORT = {"synthid": 10, "hf": 400, "kgw": 400, "markllm": 400}
 
 
 class Test(NamedTuple):
@@ -50,7 +49,7 @@ class Keyring:
             raise Refusal(422, f"the key does not read {wanted}; send {other}")
         natives = [it._native if fpr is None else it._native.with_fpr(fpr) for it in chosen]
         keys = [it.key for it in chosen]
-        effort = sum(_EFFORT.get(key.scheme.partition("_")[0], 1) for key in keys)
+        effort = sum(traits(key.scheme).effort for key in keys)
         rate = max(it.fpr() for it in natives)
         test = Test(_core.Scanner(natives, False, False), keys, natives, rate, effort)
         return self._tests.setdefault((key_id, is_text), test) if fpr is None else test
