@@ -3,7 +3,8 @@
 use fearless_simd::Level;
 
 /// Compiles an expression once per instruction set, and runs the best one for this CPU.
-/// Functions that it calls must be `#[inline(always)]` to be compiled along with it.
+/// Functions that it calls must be `#[inline(always)]` to be compiled along with it. It borrows
+/// what it names, so a loop is quicker on copies that are made inside it.
 macro_rules! vectorized {
     ($simd:pat => $work:expr) => {
         fearless_simd::dispatch!($crate::simd::level(), $simd => $work)

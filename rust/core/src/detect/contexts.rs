@@ -17,7 +17,8 @@ pub(super) struct Contexts {
     owners: Vec<u64>,
     tokens: Vec<u32>,
     flags: Vec<u8>,
-    /// For each first unit, where its context's row of `counts` starts.
+    /// For each first unit, where its context's row of `counts` starts; for a later window, the
+    /// first's place.
     rows: Vec<u32>,
     /// For each context with several units, how many of them lie in each band.
     counts: Vec<u32>,
@@ -38,9 +39,12 @@ impl Contexts {
         self.zeros.resize(counted.len(), 0);
         self.places.clear();
         self.owners.clear();
-        distinct.find_repeats(seeds, &self.zeros, &mut self.firsts, |at, first| {
+        self.rows.clear();
+        self.rows.resize(counted.len(), ALONE);
+        distinct.find_repeats(seeds, &self.zeros, &mut self.firsts, |at, earlier| {
+            self.rows[at] = self.rows[earlier].min(earlier as u32);
             self.places.push(at as u32);
-            self.owners.push(first as u64);
+            self.owners.push(self.rows[at].into());
         });
         self.tokens.clear();
         self.tokens
@@ -61,8 +65,6 @@ impl Contexts {
 
     /// The null of the `units` that were [grouped](Self::group).
     pub(super) fn null(&mut self, table: &BandTable, tokens: &[u32], units: u64) -> Null {
-        self.rows.clear();
-        self.rows.resize(tokens.len(), ALONE);
         let (width, band) = (table.count(), |token| usize::from(table.band(token)));
         let later: usize = self.flags.iter().map(|&flag| usize::from(flag)).sum();
         self.counts.clear();

@@ -1,68 +1,50 @@
 //! Removes repeated (seed, token) pairs.
 //!
-//! A hash set spends its time on mispredicted branches and on being cleared. Here each slot first
-//! takes the earliest position that hashes to it. A position that then finds itself is new, one
-//! that finds its equal is a repeat, and the few that find a stranger go into another round.
+//! A hash set spends its time on mispredicted branches and on being cleared. Here one pass without
+//! branches links each position to the latest one that hashed to the same slot. Most have none and
+//! are new. The rest follow the links, and nearly always stop at the first.
 
 use std::hash::{BuildHasher, RandomState};
+use std::hint::black_box;
+
+use prefetch_index::prefetch_index;
 
 use crate::simd::{flagged, vectorized};
 
 const BLOCK: usize = 512;
+/// A table with more slots, and its document, lie outside the nearer caches.
+const CACHED_SLOTS: usize = 1 << 16;
 
 pub(super) struct Distinct {
     /// Random, so that no document can be built to collide.
-    salt: u64,
-    slots: Vec<u32>,
-    owners: Vec<u32>,
-    pending: Vec<u32>,
+    salts: [u64; 2],
+    /// For each slot, its latest position. Those go on rising from one call to the next, so that
+    /// nothing has to be cleared.
+    latest: Vec<u32>,
+    next_position: u32,
+    /// For each position, an earlier one, or any larger number if its slot had none.
+    links: Vec<u32>,
 }
 
 impl Default for Distinct {
     fn default() -> Self {
-        let [slots, owners, pending] = Default::default();
         Self {
-            salt: RandomState::new().hash_one(0),
-            slots,
-            owners,
-            pending,
+            salts: [0, 1].map(|it| RandomState::new().hash_one(it) | 1),
+            latest: Vec::new(),
+            next_position: 1,
+            links: Vec::new(),
         }
     }
 }
 
 impl Distinct {
-    /// Makes room for `count` pairs, and returns a new hash from them to slots above 0.
-    fn new_round(&mut self, count: usize) -> impl Fn(u64, u32) -> u32 + use<> {
-        let size = (8 * count)
-            .clamp(1 << 12, 1 << 16)
-            .max(2 * count)
-            .next_power_of_two();
-        if self.owners.len() < size {
-            self.owners.resize(size, 0);
-        }
-        let [a, b] = [(); 2].map(|()| {
-            self.salt = self
-                .salt
-                .wrapping_mul(0xd134_2543_de82_ef95)
-                .wrapping_add(1);
-            (self.salt ^ self.salt >> 32) | 1
-        });
-        let shift = 64 - size.ilog2();
-        move |seed, token| {
-            ((seed
-                .wrapping_mul(a)
-                .wrapping_add(b.wrapping_mul(token.into()))
-                >> shift) as u32)
-                .max(1)
-        }
-    }
-
     /// Clears the flag of each position whose pair is at an earlier flagged position.
     pub(super) fn clear_repeats(&mut self, seeds: &[u64], tokens: &[u32], flags: &mut [u8]) {
         self.find_repeats(seeds, tokens, flags, |_, _| {});
     }
 
-    /// As [`Self::clear_repeats`], and gives `found` each repeat with its pair's first position.
+    /// As [`Self::clear_repeats`], and gives `found` each repeat, in order, with the latest
+    /// position that had its pair.
     pub(super) fn find_repeats(
         &mut self,
         seeds: &[u64],
@@ -71,72 +53,68 @@ impl Distinct {
         mut found: impl FnMut(usize, usize),
     ) {
         let (seeds, tokens) = (&seeds[..flags.len()], &tokens[..flags.len()]);
-        self.first_round(seeds, tokens, flags, &mut found);
-        while !self.pending.is_empty() {
-            let hash = self.new_round(self.pending.len());
-            let slot = |at: u32| hash(seeds[at as usize], tokens[at as usize]) as usize;
-            let owners = &mut self.owners[..];
-            self.pending
-                .iter()
-                .rev()
-                .for_each(|&at| owners[slot(at)] = at);
-            self.pending.retain(|&at| {
-                let (owner, at) = (owners[slot(at)] as usize, at as usize);
-                let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
-                flags[at] = u8::from(is_stranger | (owner == at));
-                if flags[at] == 0 {
-                    found(at, owner);
+        self.link(seeds, tokens, flags);
+        let links = &self.links[..flags.len()];
+        for start in (0..links.len()).step_by(BLOCK) {
+            let mut linked = [0; BLOCK];
+            let block = linked.iter_mut().zip(&links[start..]).zip(&flags[start..]);
+            vectorized!(_ => {
+                let start = start as u32;
+                for (offset, ((linked, &link), flag)) in block.enumerate() {
+                    *linked = flag & u8::from(link < start + offset as u32);
                 }
-                is_stranger
             });
+            let linked = || flagged(&linked).map(|offset| start + offset);
+            if links.len() > CACHED_SLOTS {
+                for other in linked().map(|at| links[at] as usize) {
+                    prefetch_index(seeds, other);
+                    prefetch_index(tokens, other);
+                    prefetch_index(links, other);
+                }
+            }
+            for at in linked() {
+                let mut other = links[at] as usize;
+                let is_new = loop {
+                    let differs = (seeds[other] != seeds[at]) | (tokens[other] != tokens[at]);
+                    let next = links[other] as usize;
+                    // Kept as one condition, which is easy to predict where neither half is.
+                    if !black_box(differs & (next < other)) {
+                        break differs;
+                    }
+                    other = next;
+                };
+                flags[at] = is_new.into();
+                if !is_new {
+                    found(at, other);
+                }
+            }
         }
     }
 
-    /// The round that all positions take part in, laid out for vector instructions.
-    fn first_round(
-        &mut self,
-        seeds: &[u64],
-        tokens: &[u32],
-        flags: &mut [u8],
-        found: &mut impl FnMut(usize, usize),
-    ) {
-        let hash = self.new_round(flags.len());
-        self.slots.resize(flags.len(), 0);
-        let all = self.slots.iter_mut().zip(seeds).zip(tokens).zip(&*flags);
-        vectorized!(_ => for (((slot, &seed), &token), &flag) in all {
-            *slot = if flag == 1 { hash(seed, token) } else { 0 };
-        });
-        // The length is a power of two, so masking changes no slot, and spares the bounds checks.
-        let last = self.owners.len() - 1;
-        let owners = &mut self.owners[..=last];
-        for (&slot, at) in self.slots.iter().zip(0..flags.len() as u32).rev() {
-            owners[slot as usize & last] = at;
+    fn link(&mut self, seeds: &[u64], tokens: &[u32], flags: &[u8]) {
+        let count = flags.len();
+        let size = (8 * count).clamp(1 << 12, CACHED_SLOTS).max(2 * count);
+        let size = size.next_power_of_two();
+        if self.next_position.checked_add(count as u32).is_none() {
+            (self.latest, self.next_position) = (Vec::new(), 1);
         }
-
-        for (slots, start) in self.slots.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
-            slots
-                .iter_mut()
-                .for_each(|slot| *slot = owners[*slot as usize & last]);
-            let (mut lost, mut strangers, mut count) = ([0; BLOCK], [0; BLOCK], 0);
-            let block = lost
-                .iter_mut()
-                .zip(&*slots)
-                .zip(&flags[start..])
-                .enumerate();
-            vectorized!(_ => for (offset, ((lost, &owner), flag)) in block {
-                *lost = flag & u8::from(owner != start as u32 + offset as u32);
-            });
-            for offset in flagged(&lost) {
-                let (owner, at) = (slots[offset] as usize, start + offset);
-                let is_stranger = (seeds[owner] != seeds[at]) | (tokens[owner] != tokens[at]);
-                flags[at] = is_stranger.into();
-                if !is_stranger {
-                    found(at, owner);
-                }
-                strangers[count] = at as u32;
-                count += usize::from(is_stranger);
+        self.latest.resize(self.latest.len().max(size), 0);
+        self.links.resize(self.links.len().max(count), 0);
+        // Slot 0 takes the positions without a flag.
+        let all = self.links.iter_mut().zip(seeds).zip(tokens).zip(flags);
+        vectorized!(_ => {
+            let ([a, b], shift) = (self.salts, 64 - size.ilog2());
+            for (((slot, &seed), &token), &flag) in all {
+                let hash = seed.wrapping_mul(a).wrapping_add(b.wrapping_mul(token.into()));
+                *slot = ((hash >> shift) as u32).max(1) & u32::from(flag).wrapping_neg();
             }
-            self.pending.extend(&strangers[..count]);
+        });
+        // Masking changes no slot, and spares the bounds checks.
+        let (latest, first) = (&mut self.latest[..=size - 1], self.next_position);
+        self.next_position += count as u32;
+        for (link, position) in self.links.iter_mut().zip(first..self.next_position) {
+            let slot = &mut latest[*link as usize & (size - 1)];
+            *link = std::mem::replace(slot, position).wrapping_sub(first);
         }
     }
 }
@@ -148,7 +126,11 @@ mod tests {
     #[test]
     fn it_keeps_what_a_hash_set_keeps() {
         let mut random = fastrand::Rng::with_seed(5);
-        let mut distinct = Distinct::default();
+        // The positions wrap around on the way.
+        let mut distinct = Distinct {
+            next_position: u32::MAX - 30_000,
+            ..Distinct::default()
+        };
         for len in (0..200).chain([100_000, 3]) {
             let variety = random.u32(1..400);
             let seeds: Vec<u64> = (0..len)

@@ -7,7 +7,7 @@ use once_cell::race::OnceBox;
 use sha2::{Digest, Sha256};
 
 use super::graded::{PeerRule, fold_contexts};
-use super::synthid_loads::{self, SIZE};
+use super::synthid_loads::{Reads, SIZE};
 use super::synthid_secrets::Correlator;
 use super::{Graded, Totals, Windows};
 use crate::Score;
@@ -20,7 +20,7 @@ const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
 const BATCH: usize = 512;
 /// Enough draws to hide the latency of a chain of multiplications, and few enough for the registers.
 const TOGETHER: usize = 128;
-/// The tail over secrets takes as long as a hundred pages, so it only checks p-values below this.
+/// The tail over secrets takes as long as many pages, so it only checks p-values below this.
 const CHECKED_P: f64 = 0.01;
 
 pub(crate) struct SynthIdSettings {
@@ -44,8 +44,10 @@ pub(crate) struct SynthId {
     start: u64,
     /// Each layer's secret and weight.
     layers: Vec<(u64, u64)>,
+    squared_weights: u64,
     /// transformers' coins, and their share of ones.
     table: Option<(Vec<u8>, f64)>,
+    reads: OnceBox<Option<Reads>>,
     correlator: OnceBox<Correlator>,
 }
 
@@ -77,6 +79,15 @@ fn signs(weighted_ones: f64, weight: f64, share: f64, squares: f64) -> Statistic
     }
 }
 
+/// The squared weights of a draw's independent coins. Layers with equal secrets are one coin.
+fn squared_weights(layers: &[(u64, u64)]) -> u64 {
+    let of_layer = |&(secret, weight): &(u64, u64)| {
+        let twins = layers.iter().filter(|other| other.0 == secret);
+        weight * twins.map(|twin| twin.1).sum::<u64>()
+    };
+    layers.iter().map(of_layer).sum()
+}
+
 impl SynthId {
     pub(crate) fn new(settings: SynthIdSettings) -> Self {
         let secrets = settings.secrets.iter().map(|&secret| secret as u64);
@@ -92,6 +103,7 @@ impl SynthId {
             true => 10 * last - 9 * layer,
             false => 1,
         };
+        let layers: Vec<_> = secrets.zip((0..=last).map(weight)).collect();
         let table = settings.table.as_ref().map(|table| {
             let coins = table.device.coins(table.seed, table.size);
             let ones: u32 = coins.iter().map(|&coin| u32::from(coin)).sum();
@@ -101,7 +113,9 @@ impl SynthId {
             start: table
                 .as_ref()
                 .map_or(digest.iter().fold(0, reduce) as u64, |_| 1),
-            layers: secrets.zip((0..=last).map(weight)).collect(),
+            squared_weights: squared_weights(&layers),
+            layers,
+            reads: OnceBox::new(),
             table,
             correlator: OnceBox::new(),
             settings,
@@ -116,13 +130,16 @@ impl SynthId {
             return all.for_each(|(bit, &entry)| *bit = coins[entry as usize]);
         }
         vectorized!(_ => for (draws, bits) in draws.chunks(TOGETHER).zip(bits.chunks_mut(TOGETHER)) {
-            let mut hashes = [0; TOGETHER];
-            hashes.iter_mut().zip(draws).for_each(|(hash, &draw)| *hash = step(draw, secret));
-            // Unrolled, the rounds of one hash would be put in a row, and wait for each other.
-            for _ in 0..std::hint::black_box(12) {
-                hashes.iter_mut().for_each(|hash| *hash = (step(*hash, 1) as i64 >> 5) as u64);
+            // No shift parts the secret's multiplication from the first round's, so they are one.
+            let (mut hashes, first) = ([0; TOGETHER], step(step(0, secret), 1));
+            for (hash, draw) in hashes.iter_mut().zip(draws) {
+                *hash = draw.wrapping_mul(MULTIPLIER.wrapping_pow(2)).wrapping_add(first);
             }
-            bits.iter_mut().zip(hashes).for_each(|(bit, hash)| *bit = (hash >> 30 & 1) as u8);
+            // Unrolled, the rounds of one hash would be put in a row, and wait for each other.
+            for _ in 0..std::hint::black_box(11) {
+                hashes.iter_mut().for_each(|hash| *hash = step((*hash as i64 >> 5) as u64, 1));
+            }
+            bits.iter_mut().zip(&hashes).for_each(|(bit, hash)| *bit = (hash >> 35 & 1) as u8);
         });
     }
 
@@ -139,32 +156,23 @@ impl SynthId {
 
     /// As [`Graded::weigh`], where the table has a shortcut.
     fn weigh_places(&self, draws: &[u64]) -> Option<Evidence> {
-        let (coins, share) = self.table.as_ref().filter(|it| it.0.len() == SIZE)?;
+        let (coins, share) = self.table.as_ref()?;
+        let reads = self.reads.get_or_init(|| {
+            let layer = |&(secret, weight): &(u64, u64)| (step(0, secret) as u16, weight);
+            Reads::new(&self.layers.iter().map(layer).collect::<Vec<_>>(), coins).into()
+        });
+        let reads = reads.as_ref()?;
         let places: Vec<u16> = draws
             .iter()
             .map(|draw| draw.wrapping_mul(MULTIPLIER) as u16)
             .collect();
-        let sums = |is_weighted: bool| {
-            let layer = |&(secret, weight): &(u64, u64)| {
-                (
-                    step(0, secret) as u16,
-                    if is_weighted { weight as u32 } else { 1 },
-                )
-            };
-            let layers: Vec<_> = self.layers.iter().map(layer).collect();
-            synthid_loads::sums(&places, &layers, coins)
-        };
-        let (weighted, scored) = (sums(true)?, draws.len() as u64);
-        let score = match self.settings.is_weighted {
-            true => sums(false)?.ones,
-            false => weighted.ones,
-        };
+        let ([score, weighted], scored) = (reads.ones(&places), draws.len() as u64);
         let weight = self.weight(scored);
-        let squares = weighted.squares as f64 - weight * weight / SIZE as f64;
+        let squares = reads.squares(&places)? as f64 - weight * weight / SIZE as f64;
         Some(Evidence {
             statistic: self.checked(
-                signs(weighted.ones as f64, weight, *share, squares),
-                weighted.ones as f64,
+                signs(weighted as f64, weight, *share, squares),
+                weighted as f64,
                 places.iter().map(|&place| (place.into(), 1)),
             ),
             score: Score::Count(score),
@@ -200,15 +208,6 @@ impl SynthId {
 
     fn weight(&self, draws: u64) -> f64 {
         draws as f64 * self.layers.iter().map(|layer| layer.1).sum::<u64>() as f64
-    }
-
-    /// The squared weights of a draw's independent coins. Layers with equal secrets are one coin.
-    fn squared_weights(&self) -> u64 {
-        let of_layer = |&(secret, weight): &(u64, u64)| {
-            let twins = self.layers.iter().filter(|other| other.0 == secret);
-            weight * twins.map(|twin| twin.1).sum::<u64>()
-        };
-        self.layers.iter().map(of_layer).sum()
     }
 }
 
@@ -294,7 +293,7 @@ impl Graded for SynthId {
                 );
                 self.checked(signs, weighted, totals.places.take().into_iter())
             }
-            None => match self.squared_weights() {
+            None => match self.squared_weights {
                 squares if squares == self.layers.len() as u64 => {
                     Statistic::Count(score as u64, Null::binomial(coins, 0.5))
                 }

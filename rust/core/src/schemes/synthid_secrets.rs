@@ -10,15 +10,20 @@ use std::sync::Arc;
 use realfft::num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
+use crate::simd::vectorized;
+
+/// About the most distinct scores that are told apart.
+const MOST_BINS: u64 = 1 << 16;
+
 pub(super) struct Correlator {
     forward: Arc<dyn RealToComplex<f64>>,
     inverse: Arc<dyn ComplexToReal<f64>>,
     of_coins: Vec<Complex<f64>>,
 }
 
-fn spectrum(forward: &dyn RealToComplex<f64>, mut values: Vec<f64>) -> Vec<Complex<f64>> {
+fn spectrum(forward: &dyn RealToComplex<f64>, values: &mut [f64]) -> Vec<Complex<f64>> {
     let mut spectrum = forward.make_output_vec();
-    let done = forward.process(&mut values, &mut spectrum);
+    let done = forward.process(values, &mut spectrum);
     done.expect("the lengths are the plan's");
     spectrum
 }
@@ -28,34 +33,52 @@ impl Correlator {
         let mut planner = RealFftPlanner::new();
         let forward = planner.plan_fft_forward(coins.len());
         Self {
-            of_coins: spectrum(&*forward, coins.iter().map(|&it| it.into()).collect()),
+            of_coins: spectrum(
+                &*forward,
+                &mut coins.iter().map(|&it| it.into()).collect::<Vec<_>>(),
+            ),
             inverse: planner.plan_fft_inverse(coins.len()),
             forward,
         }
     }
 
     /// For each offset, the ones that a text reads which has `counts` of each place.
-    fn scores(&self, counts: Vec<f64>) -> Vec<u64> {
-        let mut product = spectrum(&*self.forward, counts);
+    fn scores(&self, mut counts: Vec<f64>) -> Vec<u64> {
+        let mut product = spectrum(&*self.forward, &mut counts);
         let pairs = product.iter_mut().zip(&self.of_coins);
         pairs.for_each(|(it, of_coins)| *it = it.conj() * of_coins);
-        let mut scores = self.inverse.make_output_vec();
-        let done = self.inverse.process(&mut product, &mut scores);
+        let done = self.inverse.process(&mut product, &mut counts);
         done.expect("the spectra are of real values");
-        let size = scores.len() as f64;
-        scores.iter().map(|it| (it / size + 0.5) as u64).collect()
+        let scale = 1.0 / counts.len() as f64;
+        counts
+            .into_iter()
+            .map(|it| (it * scale + 0.5) as i64 as u64)
+            .collect()
+    }
+
+    /// The scores, falling, with their chances. Where they lie far apart, they are rounded up.
+    fn law(&self, counts: Vec<f64>) -> Vec<(f64, f64)> {
+        let scores = self.scores(counts);
+        let (least, top) = vectorized!(_ => scores.iter().fold((u64::MAX, 0), |(least, top), &it| (least.min(it), top.max(it))));
+        let shift = ((top - least) / MOST_BINS).next_power_of_two().ilog2();
+        let mut bins = vec![0_u32; ((top - least) >> shift) as usize + 1];
+        scores
+            .iter()
+            .for_each(|score| bins[((top - score) >> shift) as usize] += 1);
+        let used = bins.into_iter().zip(0_u64..).filter(|it| it.0 > 0);
+        used.map(|(count, bin)| {
+            (
+                (top - (bin << shift)) as f64,
+                f64::from(count) / scores.len() as f64,
+            )
+        })
+        .collect()
     }
 
     /// Chernoff's bound on ln P(S >= `observed`), where S sums the scores of independent offsets
     /// with these weights.
     pub(super) fn ln_tail(&self, counts: Vec<f64>, weights: &[u64], observed: f64) -> f64 {
-        let scores = self.scores(counts);
-        let (mut shares, share) = (foldhash::HashMap::default(), 1.0 / scores.len() as f64);
-        scores
-            .into_iter()
-            .for_each(|score| *shares.entry(score).or_insert(0.0) += share);
-        let mut law: Vec<(f64, f64)> = shares.into_iter().map(|it| (it.0 as f64, it.1)).collect();
-        law.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let law = self.law(counts);
         let top = law[0].0;
         let mean_of = |f: &dyn Fn(f64) -> f64| law.iter().map(|it| f(it.0) * it.1).sum::<f64>();
         let mut layers = BTreeMap::new();

@@ -102,10 +102,13 @@ impl GreenList for Native {
                 .zip(tokens)
                 .map(|(&seed, &token)| (seed, token / 8));
             vectorized!(_ => self.encrypt(Purpose::Colour, inputs, &mut blocks));
-            for ((green, block), &token) in green.iter_mut().zip(&blocks).zip(tokens) {
-                let lane = block.as_chunks::<2>().0[token as usize % 8];
-                *green &= u8::from(u16::from_le_bytes(lane) < self.threshold);
-            }
+            let (all, threshold) = (green.iter_mut().zip(&blocks).zip(tokens), self.threshold);
+            vectorized!(_ => for ((green, &block), &token) in all {
+                // Shifts and masks, since indexing the lanes would not be vectorized.
+                let [low, high] = bytemuck::cast::<_, [u64; 2]>(block).map(u64::from_le);
+                let half = low ^ (low ^ high) & u64::from(token >> 2 & 1).wrapping_neg();
+                *green &= u8::from(((half >> (token % 4 * 16)) as u16) < threshold);
+            });
         }
     }
 
