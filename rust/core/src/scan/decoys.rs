@@ -6,7 +6,9 @@ use aes::{Aes256Enc, Block};
 use crate::Key;
 use crate::detect::{Evidence, Units};
 use crate::lexical::Cells;
+use crate::schemes::greenlist::{BATCH, CIPHER_WIDTH};
 use crate::schemes::{Graded, Totals};
+use crate::simd::vectorized;
 
 /// The number of decoy keys: the 16-bit lanes of two AES blocks.
 pub const DECOYS: usize = 16;
@@ -55,32 +57,37 @@ impl Decoys {
     pub(super) fn scores(&self, units: &Units, key: &Key) -> [u32; DECOYS] {
         let green_lanes = (key.gamma() * 65536.0) as u16;
         let mut scores = [0; DECOYS];
-        let mut coins = units.coins();
-        let (mut blocks, mut firsts) = (Vec::with_capacity(512), Vec::with_capacity(256));
-        loop {
-            blocks.clear();
-            firsts.clear();
-            for (seed, token, _) in coins.by_ref().take(256) {
-                // With a table, a context has one draw, and each band its own share of the values.
-                let (token, band) = key
-                    .band_table()
-                    .map_or((token, 0), |it| (0, it.band(token)));
-                let draw = u128::from(seed) << 64 | u128::from(token) << 32;
-                blocks.extend([draw.to_le_bytes(), (draw | 1).to_le_bytes()]);
-                firsts.push(u16::from(band) * green_lanes);
+        let (mut blocks, mut firsts) = ([[[0; 16]; 2]; BATCH], [0; BATCH]);
+        let batches = units
+            .seeds
+            .chunks(BATCH)
+            .zip(units.ids[units.first..].chunks(BATCH));
+        for ((seeds, tokens), counted) in batches.zip(units.counted.chunks(BATCH)) {
+            // With a table, a context has one draw, and each band its own share of the values.
+            let table = key.band_table();
+            if let Some(table) = table {
+                let all = firsts.iter_mut().zip(tokens);
+                all.for_each(|(first, &it)| *first = u16::from(table.band(it)) * green_lanes);
             }
-            if blocks.is_empty() {
-                return scores;
+            for ((blocks, &seed), &token) in blocks.iter_mut().zip(seeds).zip(tokens) {
+                let draw = u128::from(seed) << 64 | u128::from(table.map_or(token, |_| 0)) << 32;
+                *blocks = [draw.to_le_bytes(), (draw | 1).to_le_bytes()];
             }
+            let used = &mut blocks[..seeds.len().next_multiple_of(CIPHER_WIDTH / 2)];
             self.0
-                .encrypt_blocks(Block::cast_slice_from_core_mut(&mut blocks));
-            let lanes = blocks.as_flattened().as_chunks::<2>().0;
-            for (lanes, &first) in lanes.as_chunks::<DECOYS>().0.iter().zip(&firsts) {
-                for (score, lane) in scores.iter_mut().zip(lanes) {
-                    let offset = u16::from_le_bytes(*lane).wrapping_sub(first);
-                    *score += u32::from(offset < green_lanes);
+                .encrypt_blocks(Block::cast_slice_from_core_mut(used.as_flattened_mut()));
+            vectorized!(_ => {
+                let mut sums = [0_u16; DECOYS];
+                for ((&blocks, &first), &counted) in blocks.iter().zip(&firsts).zip(counted) {
+                    let lanes: [u16; DECOYS] = bytemuck::cast(blocks);
+                    let below = green_lanes * u16::from(counted);
+                    for (sum, lane) in sums.iter_mut().zip(lanes) {
+                        *sum += u16::from(u16::from_le(lane).wrapping_sub(first) < below);
+                    }
                 }
-            }
+                scores.iter_mut().zip(sums).for_each(|(score, sum)| *score += u32::from(sum));
+            });
         }
+        scores
     }
 }

@@ -10,6 +10,6 @@ mod rows;
 mod seeding;
 mod words;
 
-pub(crate) use native::{BATCH, Native, NativeSettings, Purpose};
+pub(crate) use native::{BATCH, CIPHER_WIDTH, Native, NativeSettings, Purpose};
 pub(crate) use peer::{Peer, PeerSettings};
 pub(crate) use seeding::{Dialect, Prf};

@@ -11,7 +11,7 @@ const PACKED_TOKENS: usize = 3;
 const TOKEN_BITS: u32 = 21;
 
 /// The cipher's widest backend encrypts this many blocks at once, and any fewer one by one.
-const CIPHER_WIDTH: usize = 64;
+pub(crate) const CIPHER_WIDTH: usize = 64;
 pub(crate) const BATCH: usize = 4 * CIPHER_WIDTH;
 
 /// Keeps the cipher's inputs for different jobs apart.

@@ -1,6 +1,8 @@
 //! Joins the lines of hard-wrapped prose. Each break that a mail client or editor puts in spoils
 //! four or five tokens, which at 72 columns is a fifth of the evidence.
 
+use std::ops::Range;
+
 use unicode_script::{Script, UnicodeScript};
 
 use super::Edit;
@@ -17,40 +19,55 @@ fn is_unspaced(c: char) -> bool {
         ) || matches!(c, '\u{3000}'..='\u{303f}' | '\u{ff00}'..='\u{ffef}'))
 }
 
+/// Each line, with its byte offset.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.scan(0, |start, end| {
+        let at = std::mem::replace(start, end + 1);
+        Some((at, &text[at..end]))
+    })
+}
+
 /// A line break between two lines that are not blank.
 struct Break<'a> {
     line: &'a str,
-    next: &'a str,
-    /// The byte offset of `line`.
-    at: usize,
+    /// The bytes of the break, and of the spaces around it.
+    gap: Range<usize>,
+    /// The characters before and after those.
+    sides: (char, char),
+    kept: &'a str,
+    next_word: &'a str,
 }
 
-impl Break<'_> {
-    fn sides(&self) -> Option<(char, char)> {
-        self.line
-            .trim_end()
-            .chars()
-            .next_back()
-            .zip(self.next.trim_start().chars().next())
-    }
-
-    fn next_word(&self) -> &str {
-        self.next.split_whitespace().next().unwrap_or_default()
+impl<'a> Break<'a> {
+    fn all(text: &'a str) -> impl Iterator<Item = Self> {
+        let mut previous = (0, "");
+        lines(text).filter_map(move |(next_at, next)| {
+            let (at, line) = std::mem::replace(&mut previous, (next_at, next));
+            let (kept, rest) = (line.trim_end(), next.trim_start());
+            Some(Self {
+                sides: kept.chars().next_back().zip(rest.chars().next())?,
+                line,
+                gap: at + kept.len()..next_at + next.len() - rest.len(),
+                kept,
+                next_word: rest.split(char::is_whitespace).next()?,
+            })
+        })
     }
 
     /// Whether the next word would not have fitted.
     fn is_forced(&self, width: usize) -> bool {
-        self.line.chars().count() + 1 + self.next_word().chars().count() > width
+        self.line.len() + 1 + self.next_word.len() > width
+            && length(self.line) + 1 + length(self.next_word) > width
     }
 
     fn is_mid_sentence(&self) -> bool {
-        self.sides().is_some_and(|(last, first)| {
-            (last.is_alphabetic() || last == ',') && first.is_alphabetic() && !first.is_uppercase()
-        })
+        let (last, first) = self.sides;
+        (last.is_alphabetic() || last == ',') && first.is_alphabetic() && !first.is_uppercase()
     }
 
     fn precedes_list_item(&self) -> bool {
-        let word = self.next_word();
+        let word = self.next_word;
         let number = word
             .strip_suffix(['.', ')'])
             .filter(|number| (1..=2).contains(&number.len()));
@@ -58,32 +75,39 @@ impl Break<'_> {
             || word.chars().all(|c| "-*+•#>|`".contains(c))
     }
 
-    fn joining_edit(&self) -> Option<Edit> {
-        let (last, first) = self.sides()?;
-        let kept = self.line.trim_end();
-        let after_hyphen = kept
+    fn joining_edit(self) -> Edit {
+        let (last, first) = self.sides;
+        let after_hyphen = self
+            .kept
             .strip_suffix('-')
             .is_some_and(|rest| rest.ends_with(char::is_alphabetic));
-        let indent = self.next.len() - self.next.trim_start().len();
-        Some(Edit {
-            bytes: self.at + kept.len()..self.at + self.line.len() + 1 + indent,
+        Edit {
+            bytes: self.gap,
             with: (!(after_hyphen || is_unspaced(last) && is_unspaced(first))).then_some(' '),
-        })
+        }
+    }
+}
+
+/// In characters, which are slow to count.
+fn length(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.chars().count()
     }
 }
 
 /// The width of the widest line that could have been wrapped, if it is a usual one.
 fn wrap_width(text: &str) -> Option<usize> {
-    let (mut width, mut start) = (0, 0);
+    let mut width = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).nth(FEWEST_TELLING_BREAKS - 1)?;
-    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
-        let line = &text[std::mem::replace(&mut start, end + 1)..end];
+    for (_, line) in lines(text) {
         // No line this long can be within the widths, and most text is settled here.
         if line.len() > 4 * WIDTHS.end() && line.contains(' ') {
             return None;
         }
         if line.len() > width && (line.trim().contains(' ') || !line.is_ascii()) {
-            width = width.max(line.chars().count());
+            width = width.max(length(line));
             (width <= *WIDTHS.end()).then_some(())?;
         }
     }
@@ -94,28 +118,18 @@ pub(super) fn edits(text: &str) -> Vec<Edit> {
     let Some(width) = wrap_width(text) else {
         return Vec::new();
     };
-    let breaks = || {
-        let pairs = text.split('\n').zip(text.split('\n').skip(1));
-        pairs.map(|(line, next)| Break {
-            line,
-            next,
-            at: line.as_ptr() as usize - text.as_ptr() as usize,
-        })
-    };
     // Code, verse and lists also break in mid-sentence, but wherever their lines happen to end.
-    let (mut forced, mut chosen) = (0, 0);
-    for line_break in breaks().filter(Break::is_mid_sentence) {
-        *(if line_break.is_forced(width) {
-            &mut forced
-        } else {
-            &mut chosen
-        }) += 1;
+    let (mut forced, mut chosen, mut edits) = (0, 0, Vec::new());
+    for line_break in Break::all(text) {
+        let (is_forced, is_telling) = (line_break.is_forced(width), line_break.is_mid_sentence());
+        forced += usize::from(is_telling & is_forced);
+        chosen += usize::from(is_telling & !is_forced);
+        if is_forced && !line_break.precedes_list_item() {
+            edits.push(line_break.joining_edit());
+        }
     }
     if forced < FEWEST_TELLING_BREAKS || forced < 5 * chosen {
-        return Vec::new();
+        edits.clear();
     }
-    let soft = breaks()
-        .filter(|line_break| line_break.is_forced(width) && !line_break.precedes_list_item());
-    soft.filter_map(|line_break| line_break.joining_edit())
-        .collect()
+    edits
 }
