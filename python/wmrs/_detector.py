@@ -113,7 +113,7 @@ class Detector:
     def explain(self, text_or_ids: Document, *, prompt: Document | None = None) -> Explanation:
         """As `detect`, with each token's place, colour and role, and the marked passages."""
         given = document(text_or_ids)
-        verdict, fields, spans = self._native.explain(given, document(prompt))
+        verdict, fields, spans = self._native.explain(given, document(prompt), 1)
         tokens = [
             Token(id, start, end, None if start is None else given[start:end], score, role, green)
             for id, start, end, score, role, green in fields

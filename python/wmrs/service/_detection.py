@@ -42,10 +42,9 @@ def _explain(verdict: m.Verdict, detector: _core.Detector, document: Document, p
     def corrected(log10_p: float) -> float:
         return min(log10_p + math.log10(verdict.keys_tried), 0)
 
-    _, tokens, fields = detector.explain(document, prompt)
-    spans = [Span(*it[:4], 10 ** corrected(it[5]), corrected(it[5]), *it[6:]) for it in fields]
+    _, tokens, spans = detector.explain(document, prompt, verdict.keys_tried)
     verdict.p_threshold = detector.p_threshold()
-    verdict.spans = [it for it in spans if it.p_value <= detector.p_threshold() * (1 + 1e-9)]
+    verdict.spans = [Span(*it) for it in spans]
     verdict.tokens = [m.Token(*it) for it in tokens]
     # Cutting between tokens keeps words whole.
     ends = [it[2] or number for number, it in enumerate(tokens, 1)]

@@ -195,9 +195,10 @@ impl PyDetector {
         &self,
         document: &Bound<'_, PyAny>,
         prompt: Option<&Bound<'_, PyAny>>,
+        keys: u32,
     ) -> PyResult<(VerdictFields, Vec<TokenFields>, Vec<SpanFields>)> {
         let explanation = with_prompt(document, prompt, |input, prompt, interrupt| {
-            self.0.explain(input, prompt, interrupt)
+            self.0.explain_among(keys, input, prompt, interrupt)
         })?;
         let tokens = explanation.tokens.into_iter().map(|token| {
             let (start, end) = token.chars.map(|chars| (chars.start, chars.end)).unzip();

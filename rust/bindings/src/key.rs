@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use wmrs::Key;
@@ -76,7 +77,7 @@ impl PyKey {
 }
 
 #[pyclass(frozen, name = "TokenizerFile", module = "wmrs._core")]
-pub(crate) struct PyTokenizerFile(pub(crate) std::sync::Arc<TokenizerFile>);
+pub(crate) struct PyTokenizerFile(pub(crate) Arc<TokenizerFile>);
 
 #[pymethods]
 impl PyTokenizerFile {
@@ -87,7 +88,9 @@ impl PyTokenizerFile {
 
     #[staticmethod]
     fn read(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        brief(py, || Ok(Self(TokenizerFile::read(&path)?.into())))
+        brief(py, || {
+            Ok(Self(Arc::new(TokenizerFile::read(&path)?).shared()))
+        })
     }
 
     fn token_count(&self, py: Python<'_>) -> PyResult<usize> {

@@ -60,17 +60,29 @@ impl Detector {
         prompt: Option<Input<'_>>,
         interrupt: &Interrupt,
     ) -> Result<Explanation> {
+        self.explain_among(1, input, prompt, interrupt)
+    }
+
+    /// As [`Detector::explain`], where this key is one of as many as `keys` that were tried. The
+    /// spans pay for that; the verdict is this key's own.
+    pub fn explain_among(
+        &self,
+        keys: u32,
+        input: Input<'_>,
+        prompt: Option<Input<'_>>,
+        interrupt: &Interrupt,
+    ) -> Result<Explanation> {
         let scheme = match &*self.method {
             Method::Tokens(scheme) => scheme,
             Method::Words(words) => return self.explain_words(words, input),
         };
         if let Input::Bytes(bytes) = input {
-            return self.explain(Input::Text(&decode(bytes)?), prompt, interrupt);
+            return self.explain_among(keys, Input::Text(&decode(bytes)?), prompt, interrupt);
         }
         Units::with(|units| {
             self.read(input, prompt, units)?;
             let verdict = self.verdict(self.weigh(units, interrupt)?);
-            let spans = self.spans(input, units, 1.0)?;
+            let spans = self.spans(input, units, keys.max(1).into())?;
             let mut tokens: Vec<_> = units.ids[units.prompt_len..]
                 .iter()
                 .map(|&id| ExplainedToken {

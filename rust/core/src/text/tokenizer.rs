@@ -43,7 +43,7 @@ impl TokenizerFile {
     }
 
     /// This file, or an equal one that is in use, so that keys share one parsed tokenizer.
-    pub(crate) fn shared(self: Arc<Self>) -> Arc<Self> {
+    pub fn shared(self: Arc<Self>) -> Arc<Self> {
         static IN_USE: ArcSwapOption<Vec<Weak<TokenizerFile>>> = ArcSwapOption::const_empty();
         let known = IN_USE.load_full().unwrap_or_default();
         let mut live: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
