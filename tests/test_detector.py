@@ -186,6 +186,21 @@ def test_a_detector_survives_a_fork_in_mid_use():
     assert all(list(other.result()) == expected for other in others)
 
 
+def test_the_thread_that_imported_it_may_end():
+    """Allocators that keep their first thread's state have crashed on this."""
+    program = """if True:
+        import threading
+        def work():
+            import pyarrow, wmrs
+            ids = pyarrow.array([[*range(500)]] * 300)
+            print(wmrs.Detector(wmrs.Key.generate()).detect_batch(ids).scored.min())
+        for _ in range(3):
+            (thread := threading.Thread(target=work)).start()
+            thread.join()
+    """
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"498"] * 3
+
+
 def test_other_threads_run_and_ctrl_c_stops_a_long_call():
     detector, ids = slow_job()
     # The timer can only fire if the call has released the GIL.

@@ -16,6 +16,11 @@ mod zero;
 use pyo3::prelude::*;
 use strum::VariantNames;
 
+/// It halves the time to parse a tokenizer. On macOS, copies of it have clashed with pyarrow's.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
