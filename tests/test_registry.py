@@ -140,6 +140,19 @@ def test_what_many_works_share_is_boilerplate_but_copies_do_not_make_it_so(path)
     assert len(registry.check(essay(1)).matches) == 9
 
 
+@pytest.mark.parametrize("block_bytes", [1, 2000, 1 << 20])
+def test_a_single_check_keeps_nothing_and_finds_the_same(path, monkeypatch, block_bytes):
+    monkeypatch.setattr("wmrs.zero.registry._search._BYTES_AT_ONCE", block_bytes)
+    registry, footer = opened(path), essay(77, 6)
+    registry.add("A motto.", warn=False)
+    list(registry.add_all((f"page {it}", f"{essay(100 + it)} {footer}") for it in range(6)))
+    texts = [essay(1), essay(99), "A motto.", "Hi.", f"{footer} {reworded(essay(105))}"]
+    found = [registry.check(it, once=True) for it in texts]
+    assert len(registry._index) == 0
+    assert found == [*registry.check_all(texts)]
+    assert [[it.number for it in each.matches] for each in found] == [[1], [], [10], [], [16]]
+
+
 def test_editions_and_short_works_do_not_upset_that(path):
     registry, book = opened(path), sentences(50, 60)
     list(registry.add_all((f"edition {it}", " ".join(book[it:])) for it in range(6)))

@@ -17,7 +17,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterator
-from itertools import tee
+from itertools import islice, tee
 from typing import TYPE_CHECKING, Any
 
 from wmrs._display import printable
@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--authority", metavar="PEM", help="also check the receipt's timestamp")
     add("--later-head", metavar="FILE", help="from `head --since`: check that the log went on")
     add = action(_audit, is_private=False)
-    add("registry", metavar="REGISTRY")
+    add("registry", metavar="REGISTRY", help="the registry's file")
     add("--public-key", metavar="PEM", help="default: REGISTRY.pub")
     add("--against", metavar="FILE", action="append", default=[], help="receipts or heads")
     add("--authority", metavar="PEM", help="also check the registry's timestamps")
@@ -123,8 +123,14 @@ def _described(label: str, found: "Check") -> Iterator[str]:
 
 def _check(arguments: argparse.Namespace) -> None:
     """find the registered works that texts match"""
-    labels, texts = tee(_documents(arguments))
-    checks = _open(arguments).check_all(text for _, text in texts)
+    labels, texts, ahead = tee(_documents(arguments), 3)
+    registry, first = _open(arguments), [text for _, text in islice(ahead, 2)]
+    del ahead  # Or it would hold the whole corpus.
+    checks = (
+        [registry.check(first[0], once=True)]
+        if len(first) == 1
+        else registry.check_all(text for _, text in texts)
+    )
     for (label, _), found in zip(labels, checks, strict=True):
         if arguments.json:
             print(json.dumps({"id": label, **found.to_dict()}))

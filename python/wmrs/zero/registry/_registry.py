@@ -293,26 +293,35 @@ class Registry:
         first, second = self._fingerprints([a, b])
         return aligned(first, second, self._calibration)
 
-    def check(self, text: Text) -> Check:
-        """The registered works that a text matches. The first check decrypts all sketches."""
-        return next(self.check_all([text]))
+    def check(self, text: Text, *, once: bool = False) -> Check:
+        """The registered works that a text matches.
+
+        The first check decrypts all sketches, and keeps them in memory for later ones. With `once`
+        it keeps none.
+        """
+        return self._check(next(self._fingerprints([text])), once)
 
     def check_all(self, texts: Iterable[Text]) -> Iterator[Check]:
         return map(self._check, self._fingerprints(texts))
 
-    def _check(self, text: Fingerprint) -> Check:
+    def _check(self, text: Fingerprint, once: bool = False) -> Check:
         with self._at_head() as head:
-            self._index.catch_up(self._store, self._vault, head["size"])
+            index = self._index
+            if once:
+                index = _search.Index(_search.Only(text, self._entries_of(text), self._threads))
+            index.catch_up(self._store, self._vault, head["size"])
         # Other processes may write meanwhile, since a search reads only what is in memory.
         with self._lock:
-            works, near = len(self._index), self._index.near(text, self._threads)
+            works, near = len(index), index.near(text, self._threads)
         least, pared = threshold_of(self._calibration), _search.without(text, near.common)
-        found = dict.fromkeys(self._index.scoring(pared.sketches, near.others, least), pared)
-        found |= dict.fromkeys(self._index.scoring(text.sketches, near.wholes, least), text)
+        found = dict.fromkeys(index.scoring(pared.sketches, near.others, least), pared)
+        found |= dict.fromkeys(index.scoring(text.sketches, near.wholes, least), text)
         with self._at_head() as head:
             own = [it for it in self._entries_of(text) if it <= works]
             found |= dict.fromkeys(own, text)
-            compared = (self._match(found[it], it, own, head) for it in sorted(found))
+            compared = (
+                self._match(found[it], it, index.sketches(it), own, head) for it in sorted(found)
+            )
             matches = [it for it in compared if it]
         is_short = len(pared) < FEWEST_UNITS
         return Check(
@@ -323,11 +332,11 @@ class Registry:
         )
 
     def _match(
-        self, text: Fingerprint, number: int, own: list[int], head: dict[str, Any]
+        self, text: Fingerprint, number: int, sketches: bytes, own: list[int], head: dict[str, Any]
     ) -> Match | None:
         fields, matrix = self._details(number)
         stored = {name: fields[name] for name in ("text_sha256", "is_cjk")}
-        work = Fingerprint(text.encoder, text.space, self._index.sketches(number), matrix, **stored)
+        work = Fingerprint(text.encoder, text.space, sketches, matrix, **stored)
         found = aligned(text, work, self._calibration)
         if found.status != "match" and number not in own:
             return None

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wmrs import Error, _core
 from wmrs.zero._comparison import Status
@@ -21,6 +22,7 @@ _COMMON_IN = 5
 _HOLDERS_TRIED = 200
 # A text with this share of its sentences in another is that passage, and does not just carry it.
 _WHOLE = 0.8
+_BYTES_AT_ONCE = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,42 @@ def sketches_name(number: int) -> bytes:
     return b"fingerprint %d" % number
 
 
+def _hits(stored: NDArray[np.uint8], text: Fingerprint, threads: int | None) -> NDArray[np.int64]:
+    """The stored sentence, the text's nearest one and their distance, for all that are near."""
+    hits = _core.search(stored, text.sketches, RADIUS, threads or os.cpu_count() or 1)
+    return hits.reshape(-1, 3).T
+
+
+class Only(NamedTuple):
+    """The one text that an index is for, and the works that it needs even if they are not near."""
+
+    text: Fingerprint
+    numbers: list[int]
+    threads: int | None
+
+    def needed(self, works: list[bytes], first: int) -> list[bytes]:
+        """`works`, numbered from `first`, with the others left empty."""
+        places = _hits(np.frombuffer(b"".join(works), np.uint8), self.text, self.threads)[0]
+        ends = np.cumsum([*map(len, works)]) // SKETCH_BYTES
+        kept = {*(first + ends.searchsorted(places, "right")).tolist(), *self.numbers}
+        return [it if number in kept else b"" for number, it in enumerate(works, first)]
+
+
+def _decrypted(store: Store, vault: Vault, known: int) -> Iterator[tuple[int, list[bytes]]]:
+    """The sketches of the works after `known`, a few megabytes at a time, from a first number."""
+    query = "SELECT sealed FROM sketches WHERE number > ? ORDER BY number"
+    first, works, size = known + 1, list[bytes](), 0
+    for number, (sealed,) in enumerate(store.sql.execute(query, (known,)), first):
+        works.append(vault.open(sketches_name(number), sealed))
+        if (size := size + len(sealed)) > _BYTES_AT_ONCE:
+            yield first, works
+            first, works, size = number + 1, [], 0
+    yield first, works
+
+
 class Index:
-    def __init__(self) -> None:
-        self._bytes = np.empty(0, np.uint8)
+    def __init__(self, only: Only | None = None) -> None:
+        self._only, self._bytes = only, np.empty(0, np.uint8)
         self._starts = np.zeros(1, np.int64)
         """The first sketch of each work, and then the end."""
 
@@ -82,21 +117,25 @@ class Index:
         if size <= len(self):
             return
         used, known = int(self._starts[-1]) * SKETCH_BYTES, len(self)
-        total = store.value("SELECT total(length(sealed)) FROM sketches WHERE number > ?", known)
-        if (needed := used + int(total)) > len(self._bytes):
+        if self._only is None:
+            query = "SELECT total(length(sealed)) FROM sketches WHERE number > ?"
+            self._reserve(used, int(store.value(query, known)))
+        ends = [self._starts]
+        for first, works in _decrypted(store, vault, known):
+            kept = self._only.needed(works, first) if self._only else works
+            ends.append((used + np.cumsum([*map(len, kept)], dtype=np.int64)) // SKETCH_BYTES)
+            self._reserve(used, len(joined := b"".join(kept)))
+            self._bytes.data[used : (used := used + len(joined))] = joined
+        if sum(map(len, ends)) != size + 1:
+            raise Error(f"{store.path} is damaged: a fingerprint is missing")
+        self._starts = np.concatenate(ends)
+
+    def _reserve(self, used: int, more: int) -> None:
+        if used + more > len(self._bytes):
             # Pages that are never written take no memory, so room to grow is free.
-            grown = np.empty(2 * needed, np.uint8)
+            grown = np.empty(2 * (used + more), np.uint8)
             grown[:used] = self._bytes[:used]
             self._bytes = grown
-        memory, ends = self._bytes.data, []
-        query = "SELECT sealed FROM sketches WHERE number > ? ORDER BY number"
-        for number, (sealed,) in enumerate(store.sql.execute(query, (known,)), known + 1):
-            sketches = vault.open(sketches_name(number), sealed)
-            memory[used : (used := used + len(sketches))] = sketches
-            ends.append(used // SKETCH_BYTES)
-        if known + len(ends) != size:
-            raise Error(f"{store.path} is damaged: a fingerprint is missing")
-        self._starts = np.append(self._starts, ends)
 
     def sketches(self, number: int) -> bytes:
         start, end = self._starts[number - 1 : number + 1] * SKETCH_BYTES
@@ -104,8 +143,7 @@ class Index:
 
     def near(self, text: Fingerprint, threads: int | None) -> Near:
         stored = self._bytes[: self._starts[-1] * SKETCH_BYTES]
-        hits = _core.search(stored, text.sketches, RADIUS, threads or os.cpu_count() or 1)
-        places, units, distances = hits.reshape(-1, 3).T
+        places, units, distances = _hits(stored, text, threads)
         numbers = self._starts.searchsorted(places, "right")
         works, firsts, shared = np.unique(numbers, return_index=True, return_counts=True)
         is_whole = shared >= _WHOLE * (self._starts[works] - self._starts[works - 1])
