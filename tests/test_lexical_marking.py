@@ -386,13 +386,14 @@ def test_the_command_marks_a_file_and_a_pipe(key_path, tmp_path):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664], ids=oct)
-def test_overwriting_keeps_the_outputs_permissions(key_path, tmp_path, mode):
-    source, output = tmp_path / "in.txt", tmp_path / "out.txt"
-    source.write_text("A huge cat.")
+@pytest.mark.parametrize(("suffix", "form"), [("txt", "%s"), ("jsonl", '{"text": "%s"}\n')])
+def test_overwriting_keeps_the_outputs_permissions(key_path, tmp_path, mode, suffix, form):
+    source, output = tmp_path / f"in.{suffix}", tmp_path / f"out.{suffix}"
+    source.write_text(form % "A huge cat.")
     output.write_text("An older and longer text.")
     output.chmod(mode)
     run("mark", "-k", key_path, source, "-o", output, "--overwrite")
-    assert output.read_text() == "An enormous cat."
+    assert output.read_text() == form % "An enormous cat."
     assert output.stat().st_mode & 0o777 == mode
 
 

@@ -432,6 +432,18 @@ def test_overwriting_removes_its_own_stale_files_and_no_others(key, tmp_path):
     assert [path.name for path in (tmp_path / "keep").iterdir()] == ["a.jsonl"]
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_overwriting_opens_no_private_output_to_others(key, tmp_path, suffix):
+    source = write(tmp_path / f"in.{suffix}", records())
+    names = {"output": f"rows.{suffix}", "keep": f"keep.{suffix}", "report": "report.html"}
+    outputs = {option: tmp_path / name for option, name in names.items()}
+    scan(key, source, **outputs)
+    for path in outputs.values():
+        path.chmod(0o600)
+    scan(key, source, overwrite=True, **outputs)
+    assert [path.stat().st_mode & 0o777 for path in outputs.values()] == [0o600] * 3
+
+
 def test_every_output_is_locked(key_file, tmp_path):
     path = write(tmp_path / "in.parquet", records())
     with _state.held(tmp_path / ".keep.parquet.scan"):

@@ -144,7 +144,7 @@ def test_the_pool_finds_a_mark_too_weak_for_any_text(tmp_path):
 
 @pytest.mark.parametrize("bits", [64, 10, 1])
 def test_a_set_that_spills_is_exact(tmp_path, bits):
-    rng, journal = np.random.default_rng(0), _journal.Journal({}, {})
+    rng, journal = np.random.default_rng(0), _journal.Journal({}, {}, {})
     blocks = [rng.integers(0, 2**bits, 700, np.uint64) for _ in range(40)]
     hashes = _distinct.DistinctSet(journal, tmp_path, 2400)
     for block in blocks * 2:

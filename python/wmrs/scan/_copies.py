@@ -142,6 +142,7 @@ class Copy:
             return
         path, kind = self._appended_to(), self.state["table_kind"]
         if kind is not None:
-            _tables.write_staged(Path(self.state["target"]), kind, path)
+            target = Path(self.state["target"])
+            _tables.write_staged(target, kind, path, self._journal.mode(target))
         self._journal.finish(path, discard=kind is not None)
         self.state.clear()

@@ -4,6 +4,7 @@ import os
 import sys
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,7 +31,11 @@ def was_replaced(path: Path, head: list[int]) -> bool:
 
 
 class Journal:
-    def __init__(self, sizes: dict[str, int], heads: dict[str, list[int]]) -> None:
+    def __init__(
+        self, sizes: dict[str, int], heads: dict[str, list[int]], modes: dict[str, int]
+    ) -> None:
+        """`modes` are those of the private files that the outputs replace."""
+        self.modes = modes
         self.heads = {name: head for name, head in heads.items() if name in sizes}
         self._sizes = dict(sizes)
         self._open: dict[Path, IO[bytes]] = {}
@@ -45,6 +50,9 @@ class Journal:
 
     def __contains__(self, path: Path) -> bool:
         return str(path) in self._sizes
+
+    def mode(self, path: Path) -> int:
+        return self.modes.get(str(path), 0o666) & 0o666
 
     def append(self, path: Path, data: Any) -> None:
         """A file that the journal does not know starts empty: what it holds was never committed."""
@@ -64,9 +72,9 @@ class Journal:
                 sys.stdout.fileno() if path == STDOUT else path, "wb", closefd=path != STDOUT
             )
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("ab" if path in self else "wb")
+        how = "ab" if path in self else "wb"
         self._sizes.setdefault(str(path), 0)
-        return file
+        return open(path, how, opener=partial(os.open, mode=self.mode(path)))
 
     def finish(self, path: Path, *, discard: bool = False) -> None:
         """Stops tracking a whole file. One to discard is kept until the next checkpoint."""

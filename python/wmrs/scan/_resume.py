@@ -1,5 +1,6 @@
 """Decides whether a scan goes on, starts again or is refused."""
 
+import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -100,10 +101,11 @@ def starting_point(
             overwrite = True
     if obstacle and not overwrite:
         raise Error(f"{obstacle}, and {reason}; choose another output, or pass --overwrite")
+    modes = {str(it): mode for it in existing if not (mode := it.stat().st_mode) & stat.S_IROTH}
     for path in existing:
         path.unlink()
     state.clear()
-    return {"settings": settings}
+    return {"settings": settings, "modes": modes}
 
 
 def _is_intact(checkpoint: dict[str, Any]) -> bool:

@@ -1,9 +1,10 @@
 """Copies a corpus with its texts marked. A file appears only once all of them are whole."""
 
 import codecs
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ def mark_corpus(
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         drafts = tempfile.TemporaryDirectory(prefix=".wmrs-", dir=beside)
-    with drafts as folder, closing(Journal({}, {})) as journal:
+    with drafts as folder, closing(Journal({}, {}, {})) as journal:
         draft = plan._replace(path=Path(folder, "copy", path.name)) if beside else plan
         copy = Copy(draft, journal, Path(folder), {})
         for addition in rewriter.additions(draft):
@@ -102,5 +103,7 @@ def mark_corpus(
                 draft.target(file).touch()
             if draft.target(file).exists():
                 plan.target(file).parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileNotFoundError):
+                    shutil.copymode(plan.target(file), draft.target(file))
                 draft.target(file).replace(plan.target(file))
     return MarkedCorpus(rewriter.records, rewriter.unmarked, rewriter.first_errors)

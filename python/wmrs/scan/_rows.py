@@ -133,7 +133,7 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     return kinds.pop() if len(kinds) == 1 else pa.string()
 
 
-def _write_parquet(stage: Path, target: Path) -> None:
+def _write_parquet(stage: Path, target: Path, mode: int) -> None:
     """Reads the stage twice, since a column's type is only known once all of it has been seen."""
 
     def batches() -> Iterator[dict[str, pa.Array]]:
@@ -161,7 +161,7 @@ def _write_parquet(stage: Path, target: Path) -> None:
     schema = pa.schema((name, _common_type(seen)) for name, seen in kinds.items())
     typed = ([*map(converted, columns.values(), schema.types)] for columns in batches())
     _tables.write_table(
-        target, "parquet", schema, (pa.record_batch(it, schema=schema) for it in typed)
+        target, "parquet", schema, (pa.record_batch(it, schema=schema) for it in typed), mode
     )
 
 
@@ -196,6 +196,7 @@ class Rows:
             return
         path, is_staged = self._appended_to(), self._plan.format == "parquet"
         if is_staged:
-            _write_parquet(path, self._plan.target(self.state["part"]))
+            target = self._plan.target(self.state["part"])
+            _write_parquet(path, target, self._journal.mode(target))
         self._journal.finish(path, discard=is_staged)
         self.state.update(part=self.state["part"] + 1, rows=None)

@@ -36,7 +36,9 @@ class Sink:
     ) -> None:
         """Goes on from the checkpoint `saved`, which for a new scan has only its settings."""
         self._state, self._files, self._settings = state, files, saved["settings"]
-        self.journal = journal = Journal(saved.get("sizes", {}), saved.get("heads", {}))
+        self.journal = journal = Journal(
+            saved.get("sizes", {}), saved.get("heads", {}), saved.get("modes", {})
+        )
         self.file, self.offset, self._rows_before = saved.get("position", (0, 0, 0))
         self.totals = Totals(**saved.get("totals", {}))
         self._rows = rows and Rows(rows, journal, state.work, saved.get("rows") or {})
@@ -92,6 +94,7 @@ class Sink:
             "settings": self._settings,
             "position": (self.file, self.offset, self._rows_before),
             "sizes": self.journal.sync(),
+            "modes": self.journal.modes,
             "totals": asdict(self.totals),
             "rows": self._rows and dict(self._rows.state),
             "copies": {name: dict(copy.state) for name, copy in self._copies.items()},

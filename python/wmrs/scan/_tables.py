@@ -38,7 +38,7 @@ def _grouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def write_table(
-    path: Path, kind: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    path: Path, kind: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], mode: int
 ) -> None:
     """`kind` is "parquet", or Arrow's "file" or "stream"."""
     import pyarrow.parquet as pq
@@ -49,15 +49,15 @@ def write_table(
         "stream": pa.ipc.new_stream,
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file, writers[kind](file, schema) as writer:
+    with replacing(path, mode) as file, writers[kind](file, schema) as writer:
         for table in _grouped(batches):
             writer.write_table(table)
 
 
-def write_staged(path: Path, kind: str, stage: Path) -> None:
+def write_staged(path: Path, kind: str, stage: Path, mode: int) -> None:
     schema = next(read_staged(stage)).schema
     try:
-        write_table(path, kind, schema, read_staged(stage))
+        write_table(path, kind, schema, read_staged(stage), mode)
     except pa.ArrowInvalid:
         # An Arrow file has room for one dictionary a column, and these batches differ in theirs.
         plain = plain_schema(schema)
@@ -66,6 +66,5 @@ def write_staged(path: Path, kind: str, stage: Path) -> None:
             for it in plain
         )
         decoded = pa.schema(fields, schema.metadata)
-        write_table(
-            path, kind, decoded, (it.cast(plain).cast(decoded) for it in read_staged(stage))
-        )
+        batches = (it.cast(plain).cast(decoded) for it in read_staged(stage))
+        write_table(path, kind, decoded, batches, mode)
