@@ -14,6 +14,7 @@ import wmrs
 from markdown_it import MarkdownIt
 from scipy import stats
 from wmrs.embed.generation import Generator
+from wmrs.evaluate._quality import Judge
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LENGTH = 300
@@ -53,12 +54,6 @@ FORMS: dict[str, Callable[[str], str]] = {
 }
 
 
-@torch.no_grad()
-def surprise(generator: Generator, reply: str) -> float:
-    ids = generator.tokenizer(reply, return_tensors="pt").input_ids
-    return float(generator.model(ids, labels=ids).loss)
-
-
 def measure(prompts: list[str], fields: dict[str, Any], dtype: str) -> str:
     """One table row. Each batch of prompts gets its own key."""
     rng = random.Random(0)
@@ -79,7 +74,7 @@ def measure(prompts: list[str], fields: dict[str, Any], dtype: str) -> str:
                 found.append([verdict.status == "watermarked" for verdict in verdicts])
                 z_scores.append(verdicts[0].z)
                 repeats.append(1 - verdicts[0].scored / length)
-                surprises.append(surprise(generator, reply))
+                surprises += Judge(generator.model, generator.tokenizer).log_perplexities([reply])
 
     def share(hits: int) -> str:
         low, high = stats.binomtest(hits, len(found)).proportion_ci()

@@ -9,7 +9,6 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ import numpy as np
 import wmrs
 from numpy.typing import NDArray
 from scipy import stats
-from wmrs import peers
+from wmrs._schemes import traits
 
 GPT2 = "openai-community/gpt2"
 
@@ -58,11 +57,11 @@ def id_rows(texts: Sequence[str], tokenizer: str, length: int) -> NDArray[np.int
 def seeded_key(rng: random.Random, scheme: str = "greenlist", **fields: Any) -> wmrs.Key:
     """On torch's CPU generator, unless `fields` say otherwise."""
     secrets: dict[str, Any] = {"secret": rng.getrandbits(43) | 1}
-    if scheme.startswith("synthid"):
+    if traits(scheme).has_layers:
         secrets = {"secrets": [rng.getrandbits(63) for _ in range(30)]}
-    elif scheme in ("greenlist", "bands", "lexical"):
+    elif traits(scheme).is_own:
         secrets = {"secret": rng.randbytes(32).hex()}
-    device = {"device": "cpu"} if peers.uses_torch_generator(scheme) else {}
+    device = {"device": "cpu"} if traits(scheme).has_device else {}
     return wmrs.Key.from_dict({"scheme": scheme} | secrets | device | fields)
 
 
@@ -87,19 +86,12 @@ def false_positive_cell(rates: NDArray[np.float64], level: float) -> str:
     return f"{rates.mean() / level:.2f} ± {margin / level:.2f}{verdict}"
 
 
-@cache
-def _gpt2() -> tuple[Any, Any]:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    model = AutoModelForCausalLM.from_pretrained(GPT2, dtype="bfloat16")
-    return model.requires_grad_(False), AutoTokenizer.from_pretrained(GPT2)
-
-
 def log_perplexity(texts: Sequence[str]) -> list[float]:
     """GPT-2's mean loss on each text, in nats a token."""
-    model, tokenizer = _gpt2()
-    rows = (tokenizer(tokenizer.bos_token + it, return_tensors="pt").input_ids for it in texts)
-    return [model(ids, labels=ids).loss.item() for ids in rows]
+    from wmrs.evaluate._quality import Judge
+
+    judge = Judge.load(GPT2, "cpu", "bfloat16")
+    return judge.log_perplexities([f"<|endoftext|>{text or ' '}" for text in texts])
 
 
 def times(ratio: float) -> str:

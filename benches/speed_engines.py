@@ -1,16 +1,19 @@
 """SynthID and Gumbel-max beside the engines' own code, on one thread each."""
 
 import random
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import wmrs
 from common import GPT2, Row, id_rows, seconds_in_turns, seeded_key
 from peer_detectors import SYNTHID, peer
 from speed_detection import rate_row
 from wmrs.embed import logits_processor
+from wmrs.embed._serving import TAIL, ServingStep
 
 KEYS: dict[str, tuple[dict[str, Any], int]] = {
     "`synthid_hf`, 30 layers": ({"scheme": "synthid_hf"}, 40),
@@ -46,7 +49,21 @@ def marking(size: int) -> Iterator[Row]:
         yield Row(work, f"{one * 1e3:.3g} ms", f"{other * 1e3:.3g} ms", other / one, 5)
 
 
+def serving(size: int) -> Iterator[Row]:
+    """The step that wmrs's processors for vLLM and SGLang share, beside one that both must take."""
+    with tempfile.TemporaryDirectory() as folder:
+        wmrs.Key.generate().save(f"{folder}/key.toml")
+        step = ServingStep(f"{folder}/key.toml", "")
+    for batch in (1, 16, 64):
+        logits, tails = torch.randn(batch, size), torch.randint(size, (batch, TAIL)).numpy()
+        mark = partial(step.mark, logits, np.arange(batch), tails, np.ones(batch, np.float32))
+        one, other = seconds_in_turns([mark, partial(logits.softmax, 1)], 15)
+        work = f"A serving engine's `greenlist` step, batch {batch}, V = {size}, beside a softmax"
+        yield Row(work, f"{one * 1e3:.3g} ms", f"{other * 1e3:.3g} ms", one / other)
+
+
 def rows(texts: Sequence[str]) -> Iterator[Row]:
     torch.set_num_threads(1)
     yield from detection(texts)
     yield from marking(50257)
+    yield from serving(151936)
