@@ -186,7 +186,7 @@ mod tests {
         let coins: Vec<u8> = (0..SIZE).map(|_| random.u8(..2)).collect();
         for (count, heaviest) in [(1, 1), (30, 1), (31, 1), (32, 1), (30, 290)] {
             // Offsets near 0 wrap around, and some are equal.
-            let mut layer = |at| {
+            let mut layer = |at: usize| {
                 let offset = random.u16(..[u16::MAX, 9][at % 2]).wrapping_sub(4);
                 (offset, random.u64(1..=heaviest))
             };

@@ -136,6 +136,14 @@ mod tests {
             let exact = (reached as f64 / sums.len() as f64).ln();
             let bound = correlator.ln_tail(counts.clone(), &weights, sums[rank] as f64);
             assert!(exact <= bound && bound < exact + 3.0, "{exact} {bound}");
+
+            // The same text many times over has scores that must be rounded, and the same tail.
+            let many = counts.iter().map(|it| it * 1e6).collect();
+            let rounded = correlator.ln_tail(many, &weights, sums[rank] as f64 * 1e6);
+            assert!(
+                exact <= rounded && (rounded - bound).abs() < 0.05,
+                "{rounded} {bound}"
+            );
         }
     }
 }
