@@ -22,7 +22,7 @@ VERDICTS = {
     "hf_lefthash": (53, 50, -26.0996),
     "hf_selfhash": (41, 39, -20.8092),
     "dlm_kgw": (54, 51, -26.6770),
-    "markllm_kgw": (50, 48, -11.9456),
+    "markllm_kgw": (50, 48, -7.3727),
     "markllm_unigram": (33, 32, -8.4025),
     "synthid_hf": (52, 230, -14.2232),
     "synthid_deepmind": (52, 234, -13.9177),
