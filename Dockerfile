@@ -4,6 +4,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
 RUN python3 -m venv /opt/build && /opt/build/bin/pip install "maturin>=1.9,<2"
 WORKDIR /src
 COPY Cargo.toml Cargo.lock pyproject.toml README.md ./
+COPY .cargo .cargo
 COPY rust rust
 COPY python python
 RUN /opt/build/bin/maturin build --release --locked --out /dist

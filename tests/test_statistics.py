@@ -127,7 +127,9 @@ def test_only_a_long_text_gets_the_tail_for_public_lists(fields, lists):
     key, rng = engine_key(1, vocab_size=50257, gamma=0.25, **fields), np.random.default_rng(2)
     for length, count in itertools.product((400, 8000), ("distinct", "all")):
         found = wmrs.Detector(key, count=count).detect(rng.integers(50257, size=length))
-        stray = max((2 * math.log(lists) / lists) ** 0.5 - 0.5 / found.scored**0.5, 0) * (count == "distinct")
+        stray = max((2 * math.log(lists) / lists) ** 0.5 - 0.5 / found.scored**0.5, 0) * (
+            count == "distinct"
+        )
         tail = stats.binom.sf(found.score - 1, found.scored, 0.25 + stray * (3 / 16) ** 0.5)
         assert found.p_value == pytest.approx(tail, rel=1e-9)
 

@@ -72,7 +72,7 @@ class _Fits:
         # Some texts may be unmarked. Half the rate goes to all texts, and half to all subsets.
         tests = [(whole, 1)]
         if whole.z > _Z_OF_MARKED and whole.log10_p > _LOG10_BEYOND_DOUBT:
-            each = zip(self._rows, scanner.detect_batch(self._documents), strict=True)
+            each = zip(self._rows, scanner.detect_batch(self._documents, 1), strict=True)
             marked = [row for row, (_, it) in each if Verdict(*it).z > _Z_OF_MARKED]
             pooled = scanner.detect_pooled(_core.Documents.separate([*marked]))[1]
             tests.append((Verdict(*pooled), 1 + len(self._rows)))

@@ -127,7 +127,9 @@ class Detection:
         call.charge(len(documents))
 
         def work() -> Plain:
-            found = test.scanner.detect_batch(_core.Documents.separate([*documents]))
+            found = test.scanner.detect_batch(
+                _core.Documents.separate([*documents]), self.lanes.share()
+            )
             verdicts = [_verdict(test, it, call.is_expert) for it in found]
             for verdict, document in zip(verdicts, documents if body.sign else (), strict=False):
                 self._sign(verdict, test, [document])

@@ -40,7 +40,8 @@ class Lanes:
 
     def __init__(self, most_small_effort: int, waiting: int, threads: int | None = None) -> None:
         self._bounds = most_small_effort, 32 * most_small_effort
-        small = _Lane(threads or os.cpu_count() or 1, waiting)
+        self._threads = threads or os.cpu_count() or 1
+        small = _Lane(self._threads, waiting)
         self._lanes = small, _Lane(1, waiting // 8), _Lane(1, waiting // 8)
 
     async def run(self, effort: int, work: Callable[[], T]) -> T:
@@ -48,3 +49,7 @@ class Lanes:
 
     def busy(self) -> int:
         return sum(it.busy for it in self._lanes)
+
+    def share(self) -> int:
+        """The threads that one request should take. More would only contend with the others'."""
+        return max(self._threads // max(self.busy(), 1), 1)

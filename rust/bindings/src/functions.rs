@@ -8,7 +8,6 @@ use wmrs::rng::{Device, Gpu, TorchEra};
 use wmrs::text::Normalizer;
 
 use crate::call::{brief, error};
-
 use crate::key::PyTokenizerFile;
 
 #[pyfunction]
@@ -21,9 +20,10 @@ pub(crate) fn gamma_log10_tail(x: f64, terms: u64, alpha: f64) -> f64 {
     wmrs::stats::gamma_ln_tail(x, terms, alpha) / std::f64::consts::LN_10
 }
 
+/// It keeps the GIL, which making the string needs for longer, and which is slow to get back.
 #[pyfunction]
-pub(crate) fn decode<'a>(py: Python<'_>, bytes: &'a [u8]) -> PyResult<Cow<'a, str>> {
-    brief(py, || wmrs::text::decode(bytes))
+pub(crate) fn decode(bytes: &[u8]) -> PyResult<Cow<'_, str>> {
+    wmrs::text::decode(bytes).map_err(error)
 }
 
 #[pyfunction]

@@ -48,10 +48,11 @@ impl PyScanner {
         &self,
         py: Python<'_>,
         documents: &Documents,
+        threads: usize,
     ) -> PyResult<Vec<(usize, VerdictFields)>> {
         let found = documents.with_inputs(py, |inputs| {
             interruptible(py, inputs, |interrupt| {
-                self.0.detect_batch(inputs, interrupt)
+                self.0.detect_batch(inputs, threads, interrupt)
             })
         })?;
         Ok(found

@@ -88,7 +88,7 @@ impl Detector {
         tally: &mut Tally,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        let sites = self.map_batch(inputs, |input| {
+        let sites = Self::map_batch(inputs, self.threads, |input| {
             interrupt.check().and_then(|()| self.sites(input))
         })?;
         sites.iter().for_each(|sites| tally.add(sites));

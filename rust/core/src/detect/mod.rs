@@ -248,12 +248,14 @@ impl Detector {
         if self.scheme().is_ok() && inputs.iter().any(Input::is_text) {
             self.key.tokenizer()?;
         }
-        self.map_batch(inputs, |input| self.detect(input, None, interrupt))
+        Self::map_batch(inputs, self.threads, |input| {
+            self.detect(input, None, interrupt)
+        })
     }
 
     pub(crate) fn map_batch<T: Send>(
-        &self,
         inputs: &[Input<'_>],
+        threads: usize,
         work: impl Fn(Input<'_>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (mut starts, mut size) = (vec![0], 0);
@@ -265,7 +267,7 @@ impl Detector {
             size += input.size() + 1;
         }
         starts.push(inputs.len());
-        let jobs = parallel::try_map(starts.len() - 1, self.threads, |job| {
+        let jobs = parallel::try_map(starts.len() - 1, threads, |job| {
             let work_on = |index: usize| {
                 inputs.get(index + 1).inspect(|next| next.prefetch());
                 match work(inputs[index]) {

@@ -173,15 +173,17 @@ impl Scanner {
         self.batch(0, interrupt).find(document, prompt)
     }
 
-    /// As [`Detector::detect_batch`], under each document's best key.
+    /// As [`Detector::detect_batch`], under each document's best key, and on at most so many
+    /// `threads`.
     pub fn detect_batch(
         &self,
         documents: &[Input<'_>],
+        threads: usize,
         interrupt: &Interrupt,
     ) -> Result<Vec<Finding>> {
         self.check_tokenizers(documents)?;
         let find = |document: Input<'_>| self.batch(0, interrupt).find(document, None);
-        self.detectors[0].1.map_batch(documents, find)
+        Detector::map_batch(documents, threads.min(self.detectors[0].1.threads()), find)
     }
 
     /// One test of all `documents`: the best key's index, and its verdict.
@@ -191,7 +193,7 @@ impl Scanner {
         interrupt: &Interrupt,
     ) -> Result<(usize, Verdict)> {
         self.check_tokenizers(documents)?;
-        let units = self.detectors[0].1.map_batch(documents, |document| {
+        let units = Detector::map_batch(documents, self.detectors[0].1.threads(), |document| {
             let mut batch = Batch {
                 lists_units: true,
                 ..self.batch(0, interrupt)
