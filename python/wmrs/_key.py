@@ -55,6 +55,9 @@ class Key:
             raise Error("make a key with Key.generate, Key.load or Key.from_dict")
         self._native = native
         self._fields: dict[str, Any] = json.loads(native.fields(False))
+        # Every verdict of the service reads these, and `__getattr__` is slow to be reached.
+        self.id: str = self._fields["id"]
+        self.scheme: str = self._fields["scheme"]
 
     @classmethod
     def generate(

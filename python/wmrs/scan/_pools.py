@@ -1,6 +1,7 @@
 """The test of a whole corpus as one text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from wmrs import Detector, Error, Key, Verdict, _core
@@ -12,7 +13,11 @@ from wmrs.scan._scorer import Scorer
 
 
 def _verdict(
-    settings: dict[str, Any], number: int, keys: Sequence[Key], blocks: Iterable[Hashes]
+    settings: dict[str, Any],
+    number: int,
+    keys: Sequence[Key],
+    scorer: Callable[[], Scorer],
+    blocks: Iterable[Hashes],
 ) -> dict[str, Any]:
     entry = settings["keys"][number]
     tries, fpr, least_z = len(settings["keys"]), entry["fpr"], settings["z_threshold"]
@@ -22,7 +27,7 @@ def _verdict(
         pool = (
             _core.Pool(entry["gamma"], entry.get("has_table", False), entry.get("public_lists"))
             if entry["gamma"]
-            else Scorer(keys)._native.pool(number)
+            else scorer()._native.pool(number)
         )
         for block in blocks:
             pool.add(block)
@@ -38,8 +43,9 @@ def pooled(
     settings: dict[str, Any], keys: Sequence[Key], hashes: Callable[[str], Iterable[Hashes]]
 ) -> dict[str, Any]:
     """The best key's verdict. `keys` are the scan's, in order; green lists can do without."""
+    scorer = cache(lambda: Scorer(keys))
     verdicts = (
-        _verdict(settings, number, keys, hashes(f"units-{number}")) | {"key": entry["id"]}
+        _verdict(settings, number, keys, scorer, hashes(f"units-{number}")) | {"key": entry["id"]}
         for number, entry in enumerate(settings["keys"])
     )
     return min(verdicts, key=lambda it: (it["status"] != "watermarked", it["log10_p"], -it["z"]))

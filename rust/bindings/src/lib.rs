@@ -16,7 +16,7 @@ mod zero;
 use pyo3::prelude::*;
 use strum::VariantNames;
 
-/// It halves the time to parse a tokenizer. On macOS, copies of it have clashed with pyarrow's.
+/// It parses a tokenizer an eighth sooner. On macOS, copies of it have clashed with pyarrow's.
 #[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
