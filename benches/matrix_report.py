@@ -45,7 +45,9 @@ def table(cells: Sequence[Cell]) -> Iterator[str]:
                 it = min(rivals, key=lambda cell: cell.ratio)
                 what = f"{interface}: `{it.scheme}`, {it.language} {it.size}"
                 what += f", {it.vocabulary}" * (not is_lexical)
-                durations = f"{1e3 * it.seconds:.3g} ms | {1e3 * it.peer_seconds:.3g} ms"
+                durations = " | ".join(
+                    f"{float(f'{1e3 * each:.3g}'):,g} ms" for each in (it.seconds, it.peer_seconds)
+                )
                 yield f"| {what} | {durations} | {times(it.ratio)} |"
 
 
