@@ -9,14 +9,18 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import wmrs
 from numpy.typing import NDArray
 from scipy import stats
 from wmrs._schemes import traits
+
+if TYPE_CHECKING:
+    from wmrs.evaluate._quality import Judge
 
 GPT2 = "openai-community/gpt2"
 
@@ -86,12 +90,16 @@ def false_positive_cell(rates: NDArray[np.float64], level: float) -> str:
     return f"{rates.mean() / level:.2f} ± {margin / level:.2f}{verdict}"
 
 
-def log_perplexity(texts: Sequence[str]) -> list[float]:
-    """GPT-2's mean loss on each text, in nats a token."""
+@cache
+def _judge() -> "Judge":
     from wmrs.evaluate._quality import Judge
 
-    judge = Judge.load(GPT2, "cpu", "bfloat16")
-    return judge.log_perplexities([f"<|endoftext|>{text or ' '}" for text in texts])
+    return Judge.load(GPT2, "cpu", "bfloat16")
+
+
+def log_perplexity(texts: Sequence[str]) -> list[float]:
+    """GPT-2's mean loss on each text, in nats a token."""
+    return _judge().log_perplexities([f"<|endoftext|>{text or ' '}" for text in texts])
 
 
 def times(ratio: float) -> str:

@@ -25,7 +25,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole, and is no more open."""
+    """A file that takes the place of `path` only once it is whole, with no wider permissions."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         with writing(path):

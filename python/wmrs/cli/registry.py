@@ -17,7 +17,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterator
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING, Any
 
 from wmrs._display import printable
@@ -123,11 +123,11 @@ def _described(label: str, found: "Check") -> Iterator[str]:
 
 def _check(arguments: argparse.Namespace) -> None:
     """find the registered works that texts match"""
-    labels, texts, ahead = tee(_documents(arguments), 3)
-    registry, first = _open(arguments), [text for _, text in islice(ahead, 2)]
-    del ahead  # Or it would hold the whole corpus.
+    registry, documents = _open(arguments), _documents(arguments)
+    first = [*islice(documents, 2)]
+    labels, texts = tee(chain(first, documents))
     checks = (
-        [registry.check(first[0], once=True)]
+        (registry.check(text, once=True) for _, text in texts)
         if len(first) == 1
         else registry.check_all(text for _, text in texts)
     )

@@ -44,10 +44,6 @@ def _host_name(header: bytes) -> str:
     return name[:64].decode("latin-1")
 
 
-def _client(scope: Scope) -> str:
-    return str((scope.get("client") or ("",))[0])
-
-
 def _is_direct(client: str, headers: Headers) -> bool:
     # A foreign name in Host is a page that pointed its own domain at this machine.
     is_local = is_loopback(client) and is_loopback(_host_name(headers.get(b"host", b"")))
@@ -105,7 +101,7 @@ class Access:
 
     async def caller(self, scope: Scope, headers: Headers) -> Caller:
         self._refuse_other_sites(headers)
-        client = _client(scope)
+        client = str((scope.get("client") or ("",))[0])
         if self._is_local:
             return self._local_caller(scope, headers, client)
         # From here on an address grants nothing: behind a proxy, every caller may look local.

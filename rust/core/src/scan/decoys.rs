@@ -55,7 +55,7 @@ impl Decoys {
 
     /// Each decoy's green count among the `units` of `key`.
     pub(super) fn scores(&self, units: &Units, key: &Key) -> [u32; DECOYS] {
-        let green_lanes = (key.gamma() * 65536.0) as u16;
+        let (green_lanes, table) = ((key.gamma() * 65536.0) as u16, key.band_table());
         let mut scores = [0; DECOYS];
         let (mut blocks, mut firsts) = ([[[0; 16]; 2]; BATCH], [0; BATCH]);
         let batches = units
@@ -64,7 +64,6 @@ impl Decoys {
             .zip(units.ids[units.first..].chunks(BATCH));
         for ((seeds, tokens), counted) in batches.zip(units.counted.chunks(BATCH)) {
             // With a table, a context has one draw, and each band its own share of the values.
-            let table = key.band_table();
             if let Some(table) = table {
                 let all = firsts.iter_mut().zip(tokens);
                 all.for_each(|(first, &it)| *first = u16::from(table.band(it)) * green_lanes);
@@ -89,5 +88,34 @@ impl Decoys {
             });
         }
         scores
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Count;
+    use crate::schemes::Scheme;
+
+    #[test]
+    fn the_scores_are_those_of_single_blocks_on_every_instruction_set() {
+        let key = Key::generate("scheme = 'greenlist'".parse().unwrap()).unwrap();
+        let (decoys, mut random) = (Decoys::new([3; 32]), fastrand::Rng::with_seed(2));
+        let mut units = Units::default();
+        units.ids = (0..700).map(|_| random.u32(..12)).collect();
+        units.select(&key, &Scheme::of(&key, 0).unwrap(), Count::Distinct);
+        units.green.clone_from(&units.counted);
+
+        let mut expected = [0; DECOYS];
+        for (seed, token, _) in units.coins() {
+            for (decoy, score) in expected.iter_mut().enumerate() {
+                let draw = u128::from(seed) << 64 | u128::from(token) << 32 | (decoy / 8) as u128;
+                let mut block = Block::from(draw.to_le_bytes());
+                decoys.0.encrypt_block(&mut block);
+                let lane = u16::from_le_bytes(block.as_chunks().0[decoy % 8]);
+                *score += u32::from(f64::from(lane) < key.gamma() * 65536.0);
+            }
+        }
+        crate::simd::for_each_level(|| assert_eq!(decoys.scores(&units, &key), expected));
     }
 }

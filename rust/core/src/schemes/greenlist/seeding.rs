@@ -120,6 +120,7 @@ impl Seeder {
 
     /// The seed of `width` tokens that no secret can change, other than 0.
     pub(super) fn unkeyed_seed(&self, width: usize) -> Option<u64> {
+        // The product with token 0 has lost the secret.
         self.hashes_secret().then(|| self.seed(&vec![0; width]))
     }
 

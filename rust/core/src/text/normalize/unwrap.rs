@@ -35,7 +35,6 @@ struct Break<'a> {
     gap: Range<usize>,
     /// The characters before and after those.
     sides: (char, char),
-    kept: &'a str,
     next_word: &'a str,
 }
 
@@ -49,7 +48,6 @@ impl<'a> Break<'a> {
                 sides: kept.chars().next_back().zip(rest.chars().next())?,
                 line,
                 gap: at + kept.len()..next_at + next.len() - rest.len(),
-                kept,
                 next_word: rest.split(char::is_whitespace).next()?,
             })
         })
@@ -78,7 +76,8 @@ impl<'a> Break<'a> {
     fn joining_edit(self) -> Edit {
         let (last, first) = self.sides;
         let after_hyphen = self
-            .kept
+            .line
+            .trim_end()
             .strip_suffix('-')
             .is_some_and(|rest| rest.ends_with(char::is_alphabetic));
         Edit {
